@@ -1,0 +1,1 @@
+"""Learn whether one method really beats another on your images."""

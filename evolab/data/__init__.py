@@ -1,0 +1,1 @@
+"""Datasets: readers, named sets, the decode cache and the duplicate audit."""

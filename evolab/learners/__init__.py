@@ -1,0 +1,1 @@
+"""scikit-learn classifiers for images, and their registry."""

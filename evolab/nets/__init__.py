@@ -1,0 +1,1 @@
+"""Architectures, batched augmentation and the training loop."""

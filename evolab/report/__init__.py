@@ -1,0 +1,1 @@
+"""Report folders: their record, markdown, plots, check and diff."""

@@ -1,0 +1,1 @@
+"""Metrics, intervals and paired comparisons: arrays in, numbers out."""

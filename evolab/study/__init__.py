@@ -1,0 +1,1 @@
+"""Study files, protocols, trials, the store and the executors."""
