@@ -1,0 +1,1 @@
+"""Benchmarks: each module times one job beside its peer."""
