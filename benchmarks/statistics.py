@@ -1,0 +1,142 @@
+"""Error rates of the intervals and verdicts, by seeded simulation: `python -m benchmarks.statistics`.
+
+A simulated model gets an image right when a normal score is positive. The score adds the learner's skill, the
+image's difficulty for all learners, its difficulty for this learner, the luck of the fit and noise. Under k-fold
+the luck of a fit is partly a sum over its training images, so overlapping folds are correlated as real ones are.
+"""
+
+import argparse
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri, stdtrit
+
+from evolab.stats.comparison import compare
+from evolab.stats.design import Design
+from evolab.stats.intervals import estimate
+from evolab.stats.metrics import METRICS, scores
+from evolab.stats.outcomes import Outcomes
+
+CLASSES, FOLDS, REPEATS, SEEDS = 10, 5, 2, 3
+SHARED, OWN, NOISE = np.sqrt([0.6, 0.2, 0.2])  # standard deviations of the parts of an image's score
+SEED_LUCK = 0.04  # moves 70% accuracy by 1.4 points from seed to seed
+TRAINING_LUCK = 0.5  # over the root of the training size
+
+
+@dataclass(frozen=True)
+class Scenario:
+    fixed: bool
+    images: int
+    accuracy: float
+
+    @property
+    def gap(self) -> float:
+        """The loss of accuracy at which power is measured."""
+        return 0.15 if self.images < 1000 else 0.05 if self.accuracy < 0.9 else 0.01
+
+
+@dataclass(frozen=True)
+class Rates:
+    false_alarms: float  # two equally good learners are called different
+    naive_false_alarms: float  # by a paired t-test over the splits
+    coverage: float  # of one learner's true score
+    gap_coverage: float  # of the true difference between unequal learners
+    power: float  # the better of those is called better
+
+
+SCENARIOS = [Scenario(*values) for values in product((False, True), (100, 10_000), (0.7, 0.99))]
+
+
+def draw_design(scenario: Scenario, rng: np.random.Generator) -> Design:
+    rows = np.arange(scenario.images)
+    if scenario.fixed:
+        return Design(True, rows % CLASSES, rows, CLASSES, (rows,) * SEEDS, (scenario.images,) * SEEDS)
+    by_class = rows.reshape(-1, CLASSES)
+    tests = [fold.ravel() for _ in range(REPEATS) for fold in np.split(rng.permuted(by_class, axis=0), FOLDS)]
+    return Design(False, rows % CLASSES, rows, CLASSES, tuple(tests), tuple(len(rows) - len(test) for test in tests))
+
+
+def draw_results(design: Design, accuracy: float, difficulty: np.ndarray, rng: np.random.Generator) -> list[Outcomes]:
+    """A learner whose accuracy is `accuracy`, on average over images, training sets and seeds."""
+    ease = SHARED * difficulty + OWN * rng.standard_normal(len(difficulty))
+    lessons = rng.standard_normal(len(difficulty)) * TRAINING_LUCK
+    results = []
+    for test, trained in zip(design.tests, design.train_sizes, strict=True):
+        luck, variance = SEED_LUCK * rng.standard_normal(), 1 + SEED_LUCK**2
+        if not design.fixed:
+            luck += (lessons.sum() - lessons[test].sum()) / trained
+            variance += TRAINING_LUCK**2 / trained
+        score = ndtri(accuracy) + (ease[test] + luck + NOISE * rng.standard_normal(len(test))) / np.sqrt(variance)
+        results.append(_outcomes(score, design.labels[test], rng))
+    return results
+
+
+def _outcomes(score: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Outcomes:
+    """The model splits its belief between the true class and one rival."""
+    wrong, belief = score < 0, expit(4 * score)
+    predicted = (labels + wrong * rng.integers(1, CLASSES, len(labels))) % CLASSES
+    columns = (predicted, np.rint(255 * np.maximum(belief, 1 - belief)), -np.log(belief), wrong)
+    kinds = (np.uint16, np.uint8, np.float16, np.uint8)
+    return Outcomes(*(column.astype(kind)[None] for column, kind in zip(columns, kinds, strict=True)))
+
+
+def true_score(accuracy: float, metric: str) -> float:
+    """Classes are alike, so on endless images balanced accuracy and macro F1 equal the accuracy."""
+    if metric != "log_loss":
+        return accuracy
+    edges = np.linspace(-8, 8, 4001)
+    score = ndtri(accuracy) + (edges[1:] + edges[:-1]) / 2
+    return float(np.sum(np.diff(ndtr(edges)) * np.logaddexp(0, -4 * score)))
+
+
+def naive_alarm(design: Design, a: list[Outcomes], b: list[Outcomes], metric: str) -> bool:
+    gaps = []
+    for test, trained, one, other in zip(design.tests, design.train_sizes, a, b, strict=True):
+        split = Design(True, design.labels, design.units, design.classes, (test,), (trained,))
+        gaps.append(scores(split, [one])[metric] - scores(split, [other])[metric])
+    return bool(abs(np.mean(gaps)) > stdtrit(len(gaps) - 1, 0.975) * np.std(gaps, ddof=1) / np.sqrt(len(gaps)))
+
+
+def simulate(scenario: Scenario, studies: int, metric: str = "accuracy", seed: int = 0) -> Rates:
+    rng = np.random.default_rng(seed)
+    accuracies = (scenario.accuracy, scenario.accuracy, scenario.accuracy - scenario.gap)
+    truth = true_score(accuracies[0], metric)
+    gap = truth - true_score(accuracies[2], metric)
+    events = []
+    for _ in range(studies):
+        design, difficulty = draw_design(scenario, rng), rng.standard_normal(scenario.images)
+        a, twin, weaker = (draw_results(design, accuracy, difficulty, rng) for accuracy in accuracies)
+        interval, unequal = estimate(design, a, metric), compare(design, a, weaker, metric)
+        events.append(
+            (
+                compare(design, a, twin, metric).verdict in ("better", "worse"),
+                naive_alarm(design, a, twin, metric),
+                interval.low <= truth <= interval.high,
+                unequal.low <= gap <= unequal.high,
+                unequal.verdict == "better",
+            )
+        )
+    return Rates(*np.mean(events, axis=0).tolist())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=2000, help="simulated studies in each row")
+    parser.add_argument("--metric", choices=METRICS, default="accuracy")
+    options = parser.parse_args()
+    print("| Protocol | Images | Accuracy | False alarms | Naive t-test | Covers score | Covers gap | Power (gap) |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for scenario in SCENARIOS:
+        rates = simulate(scenario, options.studies, options.metric)
+        protocol = f"fixed, {SEEDS} seeds" if scenario.fixed else f"{FOLDS}-fold × {REPEATS}"
+        print(
+            f"| {protocol} | {scenario.images:,} | {scenario.accuracy:.0%} | {rates.false_alarms:.1%} "
+            f"| {rates.naive_false_alarms:.1%} | {rates.coverage:.1%} | {rates.gap_coverage:.1%} "
+            f"| {rates.power:.0%} ({100 * scenario.gap:.0f} pt) |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""One learner's score with its confidence interval."""
+
+import math
+from dataclasses import dataclass
+
+from scipy.special import betaincinv, gammaincinv
+
+from evolab.errors import InputError
+from evolab.stats.design import Design, Results
+from evolab.stats.evidence import Evidence, gather, image_variance, t_radius
+
+
+@dataclass(frozen=True)
+class Interval:
+    mean: float
+    low: float
+    high: float
+
+
+def estimate(design: Design, results: Results, metric: str = "accuracy", level: float = 0.95) -> Interval:
+    """The t interval, widened to what the number of test images allows.
+
+    Near a perfect score all splits agree, and the t interval alone shrinks to nothing.
+    """
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    evidence = gather(design, results, metric)
+    mean, tail = evidence.value, (1 - level) / 2
+    radius, _ = t_radius(design, evidence, None, level)
+    if metric == "log_loss":
+        low, high = _gamma_limits(evidence, design.classes, tail)
+        return Interval(mean, max(0.0, min(low, mean - radius)), max(high, mean + radius))
+    low, high = _clopper_pearson(mean, evidence.observations, tail)
+    return Interval(mean, max(0.0, min(low, mean - radius)), min(1.0, max(high, mean + radius)))
+
+
+def _clopper_pearson(share: float, count: float, tail: float) -> tuple[float, float]:
+    right, wrong = share * count, (1 - share) * count
+    low = float(betaincinv(right, wrong + 1, tail)) if right > 0 else 0.0
+    high = float(betaincinv(right + 1, wrong, 1 - tail)) if wrong > 0 else 1.0
+    return low, high
+
+
+def _gamma_limits(loss: Evidence, classes: int, tail: float) -> tuple[float, float]:
+    """A mean loss is skewed by rare, costly mistakes, so the upper limit allows for one more of them.
+
+    That one costs as much as the worst unit seen, and no less than a blind guess.
+    """
+
+    def quantile(mean: float, variance: float, share: float) -> float:
+        return float(gammaincinv(mean**2 / variance, share)) * variance / mean if variance > 0 else mean
+
+    variance = image_variance(loss.influence)
+    unseen = max(float((loss.influence + loss.value * loss.weight).max()), math.log(classes) / loss.observations)
+    return quantile(loss.value, variance, tail), quantile(loss.value + unseen, variance + unseen**2, 1 - tail)

@@ -1,0 +1,117 @@
+"""Scores of one learner. Class averages run over the classes that have test images."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evolab.stats.design import Design, Results
+from evolab.stats.outcomes import FULL_CONFIDENCE, Outcomes
+
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss")
+"""The scores that have intervals, so that a question can name them."""
+
+BINS = 10
+
+
+class PerClass(NamedTuple):
+    """Arrays (classes,). A ratio with nothing to count is 0."""
+
+    precision: np.ndarray
+    recall: np.ndarray
+    f1: np.ndarray
+    support: np.ndarray  # distinct test images
+
+
+class Reliability(NamedTuple):
+    """The confidence bins that hold an image, from low to high."""
+
+    confidence: np.ndarray
+    accuracy: np.ndarray
+    share: np.ndarray
+
+
+class Tally(NamedTuple):
+    """Counts by class: `true` is (classes,), the others are (replicas, classes)."""
+
+    hits: np.ndarray
+    called: np.ndarray
+    true: np.ndarray
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.hits / self.called.clip(min=1)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.hits / self.true.clip(min=1)
+
+    @property
+    def f1(self) -> np.ndarray:
+        return 2 * self.hits / (self.called + self.true).clip(min=1)
+
+    def macro(self, by_class: np.ndarray) -> np.ndarray:
+        return by_class[:, self.true > 0].mean(axis=1)
+
+
+def tally(design: Design, pooled: Outcomes) -> Tally:
+    return Tally(
+        hits=_binned(pooled.predicted, design.classes, pooled.predicted == design.truth),
+        called=_binned(pooled.predicted, design.classes),
+        true=np.bincount(design.truth, minlength=design.classes),
+    )
+
+
+def replica_scores(design: Design, pooled: Outcomes, counts: Tally) -> dict[str, np.ndarray]:
+    """Each of `METRICS` for each replica."""
+    return {
+        "accuracy": counts.hits.sum(axis=1) / len(design.rows),
+        "balanced_accuracy": counts.macro(counts.recall),
+        "macro_f1": counts.macro(counts.f1),
+        "log_loss": pooled.loss.astype(np.float64).mean(axis=1),
+    }
+
+
+def scores(design: Design, results: Results) -> dict[str, float]:
+    pooled = design.pooled(results)
+    counts = tally(design, pooled)
+    confidence, hits, _ = _confidence_bins(design, pooled)
+    by_replica = replica_scores(design, pooled, counts) | {
+        "top5": (pooled.rank < 5).mean(axis=1),
+        "macro_precision": counts.macro(counts.precision),
+        "macro_recall": counts.macro(counts.recall),
+        "calibration_error": np.abs(confidence - hits).sum(axis=1) / len(design.rows),
+    }
+    return {name: float(values.mean()) for name, values in by_replica.items()}
+
+
+def confusion(design: Design, results: Results) -> np.ndarray:
+    """Mean counts (true, predicted) for one pass over the distinct test images."""
+    cells = design.truth * design.classes + design.pooled(results).predicted
+    counts = np.bincount(cells.ravel(), minlength=design.classes**2).reshape(design.classes, -1)
+    return counts * len(np.unique(design.rows)) / cells.size
+
+
+def per_class(design: Design, results: Results) -> PerClass:
+    counts = tally(design, design.pooled(results))
+    support = np.bincount(design.labels[np.unique(design.rows)], minlength=design.classes)
+    return PerClass(counts.precision.mean(axis=0), counts.recall.mean(axis=0), counts.f1.mean(axis=0), support)
+
+
+def reliability(design: Design, results: Results) -> Reliability:
+    confidence, hits, images = (sums.sum(axis=0) for sums in _confidence_bins(design, design.pooled(results)))
+    held = images > 0
+    return Reliability(confidence[held] / images[held], hits[held] / images[held], images[held] / images.sum())
+
+
+def _confidence_bins(design: Design, pooled: Outcomes) -> list[np.ndarray]:
+    """Summed confidence, hits and images, each (replicas, BINS)."""
+    bins = (pooled.confidence.astype(np.intp) * BINS // FULL_CONFIDENCE).clip(max=BINS - 1)
+    summed = (pooled.confidence / FULL_CONFIDENCE, pooled.predicted == design.truth, None)
+    return [_binned(bins, BINS, weights) for weights in summed]
+
+
+def _binned(bins: np.ndarray, length: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """`np.bincount` along each row."""
+    cells = bins + length * np.arange(len(bins))[:, None]
+    flat = None if weights is None else weights.ravel()
+    return np.bincount(cells.ravel(), flat, minlength=length * len(bins)).reshape(len(bins), length)

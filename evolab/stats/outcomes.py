@@ -1,0 +1,41 @@
+"""The compact per-image record that a report commits, and from which all of its numbers follow."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evolab.errors import InputError
+
+LEAST_PROBABILITY = 1e-7  # one image costs at most 16.1 nats, so a forest's exact zeros leave the loss finite
+FULL_CONFIDENCE = 255
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One split's test results, each array (runs, images). Runs are replicas with other seeds."""
+
+    predicted: np.ndarray  # uint16; the lowest class wins a tie
+    confidence: np.ndarray  # uint8, the top probability × 255
+    loss: np.ndarray  # float16, -log of the true class's probability
+    rank: np.ndarray  # uint8, the true class's place: 0 exactly where it is `predicted`, at most 255
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray, labels: np.ndarray) -> Self:
+        """From probabilities (runs, images, classes) and the images' true classes."""
+        probabilities, labels = np.asarray(probabilities), np.asarray(labels)
+        if probabilities.ndim != 3 or probabilities.shape[1] != len(labels):
+            raise InputError(f"Probabilities must be (runs, {len(labels)} images, classes), not {probabilities.shape}.")
+        classes = probabilities.shape[2]
+        if classes > 2**16:
+            raise InputError(f"There are {classes} classes; at most {2**16} can be scored.")
+        if not np.isfinite(probabilities).all():
+            raise InputError("Some probabilities are NaN or infinite, so they cannot be scored.")
+        true = np.take_along_axis(probabilities, labels[None, :, None].astype(np.intp), axis=2)
+        ahead = (probabilities > true) | ((probabilities == true) & (np.arange(classes) < labels[:, None]))
+        return cls(
+            predicted=probabilities.argmax(axis=2).astype(np.uint16),
+            confidence=np.rint(probabilities.max(axis=2).clip(0, 1) * FULL_CONFIDENCE).astype(np.uint8),
+            loss=np.abs(np.log(true[..., 0].astype(np.float64).clip(LEAST_PROBABILITY, 1))).astype(np.float16),
+            rank=ahead.sum(axis=2).clip(max=255).astype(np.uint8),
+        )
