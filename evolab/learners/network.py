@@ -1,0 +1,200 @@
+"""What the learners that train a network from scratch share. torch is imported only once there is work for it."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from evolab.data.resize import resize, shrunk_shape
+from evolab.data.rows import Samples, chunks
+from evolab.devices import DEVICES, resolve_device
+from evolab.errors import InputError
+from evolab.learners.base import Learner, Size, Training
+from evolab.learners.parameters import check_choice, check_count, check_flag, check_number
+from evolab.nets.architectures import WIDTHS
+from evolab.nets.blueprint import Blueprint
+from evolab.nets.recipes import RECIPES, Recipe
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from evolab.nets.training import Watch
+
+OWN_SIZE, IMPORTED_SIZE = 32, 224
+
+
+class NetworkLearner(Learner):
+    """A subclass stores the parameters below and gives `_architecture`, `_network` and `_fit`."""
+
+    needs_images = True
+    width: int | None
+    size: int | None
+    recipe: str
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float | None
+    flip: bool | None
+    flip_average: bool
+    mixed_precision: bool
+    device: str
+    snapshots: int = 1
+
+    def check_parameters(self) -> None:
+        for name in ("width", "size", "epochs"):
+            check_count(name, getattr(self, name), optional=True)
+        check_count("batch_size", self.batch_size, least=2, optional=True)
+        check_count("snapshots", self.snapshots)
+        check_number("learning_rate", self.learning_rate, optional=True)
+        check_choice("recipe", self.recipe, RECIPES)
+        check_choice("device", self.device, DEVICES)
+        check_flag("flip", self.flip, optional=True)
+        check_flag("flip_average", self.flip_average)
+        check_flag("mixed_precision", self.mixed_precision)
+        if self.epochs is not None and self.epochs < self.snapshots:
+            raise InputError(f"snapshots = {self.snapshots} needs at least as many epochs, not {self.epochs}.")
+
+    def planned_size(self, sample_shape: Any, rows: int, classes: int) -> Size:
+        """The `size_` that a fit on `rows` images of `sample_shape` (H, W, C) would have."""
+        self.check_parameters()
+        blueprint = self._blueprint(sample_shape, classes)
+        return self._size(self._built(blueprint), blueprint, self._trained_rows(rows))
+
+    def matching(self, target: Size, on: str, sample_shape: Any, rows: int, classes: int) -> dict[str, int]:
+        """The width that comes closest to the target's parameters, or the epochs closest to its training compute."""
+        check_choice("thing to match", on, ("parameters", "compute"))
+        if not (target.parameters if on == "parameters" else target.training_operations):
+            raise InputError(f"The learner to match has no count of its {on}. Match a neural network instead.")
+
+        def planned(**changes: int) -> Size:
+            return clone(self).set_params(**changes).planned_size(sample_shape, rows, classes)
+
+        if on == "compute":
+            per_epoch = planned(epochs=self.snapshots).training_operations / self.snapshots
+            return {"epochs": max(self.snapshots, round(target.training_operations / per_epoch))}
+        width = self._blueprint(sample_shape, classes).width
+        if not width:
+            raise InputError(
+                f"Architecture {self._architecture()!r} has no width to adjust. Match on 'compute' instead."
+            )
+        # Parameters grow about as the width squared. Follow that rule, then step to the nearest neighbour.
+        counts: dict[int, int] = {}
+        while width not in counts:
+            counts[width] = planned(width=width).parameters
+            width = max(1, round(width * math.sqrt(target.parameters / counts[width])))
+        while True:
+            width = min(counts, key=lambda tried: abs(counts[tried] - target.parameters))
+            neighbour = width + (1 if counts[width] < target.parameters else -1)
+            if neighbour < 1 or neighbour in counts:
+                return {"width": width}
+            counts[neighbour] = planned(width=neighbour).parameters
+
+    def activation_maps(self, images: Any) -> dict[str, np.ndarray]:
+        """Channel means (N, h, w) of an "early", a "middle" and a "late" layer, for a handful of images."""
+        import torch
+
+        from evolab.nets.activations import activation_maps
+        from evolab.nets.inference import as_inputs
+
+        check_is_fitted(self)
+        small = resize(np.array(self._checked(images, reset=False)), self._fitted_blueprint().shape)
+        return activation_maps(self._fitted_networks("cpu")[-1], as_inputs(torch.from_numpy(small)))
+
+    def torch_module(self) -> "nn.Module":
+        """uint8 images (N, H, W, C) to probabilities, in eval mode on the CPU."""
+        from evolab.nets.inference import ImageClassifier
+
+        check_is_fitted(self)
+        return ImageClassifier(self._fitted_networks("cpu"), self._fitted_blueprint().shape, self.flip_average).eval()
+
+    def _architecture(self) -> str:
+        raise NotImplementedError
+
+    def _network(self, blueprint: Blueprint) -> "nn.Module":
+        raise NotImplementedError
+
+    def _trained_rows(self, rows: int) -> int:
+        return rows
+
+    def _predict_proba(self, samples: Samples) -> np.ndarray:
+        from evolab.nets.inference import probabilities
+
+        device, shape = resolve_device(self.device), self._fitted_blueprint().shape
+        networks = self._predictors(device)
+        parts = [probabilities(networks, resize(chunk, shape), device, self.flip_average) for chunk in chunks(samples)]
+        return np.concatenate(parts)
+
+    def _predictors(self, device: str) -> list:
+        return self._fitted_networks(device)
+
+    def _train(self, training: Training, **options: Any) -> tuple["nn.Module", "Watch | None"]:
+        """Train a new network, and set `weights_` (one entry a snapshot), `size_` and the training table."""
+        from evolab.nets.batches import resized
+        from evolab.nets.training import Watch, train
+
+        device, blueprint, rows = resolve_device(self.device), self._fitted_blueprint(), len(training.labels)
+        network = self._built(blueprint, training.seed)
+        self.size_ = self._size(network, blueprint, rows)
+        watch = None
+        if monitor := training.monitor:
+            watch = Watch(
+                resized(monitor.samples, blueprint.shape), monitor.score, monitor.checkpoint, self.flip_average
+            )
+        samples = resized(training.samples, blueprint.shape)
+        progress = train(network, samples, training.labels, self._recipe(rows), training.seed, device, watch, **options)
+        self.weights_ = progress.snapshots
+        self.tables_["training"] = _thinned(progress.curves)
+        return network, watch
+
+    def _recipe(self, rows: int) -> Recipe:
+        recipe = replace(RECIPES[self.recipe], mixed_precision=self.mixed_precision)
+        return recipe.for_data(rows, self.epochs, self.batch_size, self.learning_rate, self.flip, self.snapshots)
+
+    def _blueprint(self, sample_shape: Any, classes: int) -> Blueprint:
+        if len(sample_shape) != 3:
+            raise InputError(f"{type(self).__name__} needs images (N, height, width, channels), not a feature table.")
+        name = self._architecture()
+        shape = shrunk_shape(sample_shape, self.size or (OWN_SIZE if name in WIDTHS else IMPORTED_SIZE))
+        width = self.width or WIDTHS.get(name, 0)
+        return Blueprint(shape, sample_shape[2], classes, width, RECIPES[self.recipe].article_layout)
+
+    def _fitted_blueprint(self) -> Blueprint:
+        return self._blueprint(self.sample_shape_, len(self.classes_))
+
+    def _built(self, blueprint: Blueprint, seed: int = 0) -> "nn.Module":
+        from evolab.nets.state import seeded
+
+        with seeded(seed):
+            return self._network(blueprint)
+
+    def _fitted_networks(self, device: str) -> list["nn.Module"]:
+        from evolab.nets.state import load_weights
+
+        networks = [self._built(self._fitted_blueprint()) for _ in self.weights_]
+        for network, weights in zip(networks, self.weights_, strict=True):
+            load_weights(network, weights)
+        return [network.to(device).eval() for network in networks]
+
+    def _size(self, network: "nn.Module", blueprint: Blueprint, rows: int) -> Size:
+        import torch
+
+        from evolab.nets.counting import count_operations, count_parameters
+
+        operations = count_operations(network, torch.zeros(1, blueprint.channels, *blueprint.shape))
+        return Size(
+            parameters=count_parameters(network) * self.snapshots,
+            operations=operations * self.snapshots * (2 if self.flip_average else 1),
+            # The backward pass costs about two forward ones.
+            training_operations=3 * operations * self._recipe(rows).images_seen(rows),
+        )
+
+
+def _thinned(curves: dict[str, list], most: int = 150) -> dict[str, list]:
+    """At most about `most` epochs, among them the last and every one that was tested."""
+    epochs = len(curves["epoch"])
+    tested = curves.get("test_loss", [None] * epochs)
+    stride = math.ceil(epochs / most)
+    kept = [row for row in range(epochs) if (epochs - 1 - row) % stride == 0 or tested[row] is not None]
+    return {name: [column[row] for row in kept] for name, column in curves.items()}

@@ -1,0 +1,17 @@
+"""What an architecture is built for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    shape: tuple[int, int]
+    channels: int
+    classes: int
+    width: int  # base channels; 0 where the architecture has none
+    article_layout: bool = False
+
+    @property
+    def large(self) -> bool:
+        """Large images get the strided stems of ImageNet networks, which would leave too little of a small one."""
+        return max(self.shape) > 64
