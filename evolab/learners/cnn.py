@@ -70,7 +70,7 @@ class CNN(NetworkLearner):
     def _fit(self, training: Training) -> None:
         # An imported network may read values on the host or draw in Python, which a CUDA graph would not replay.
         _, watch = self._train(training, capturable=self.architecture in WIDTHS)
-        if watch and self.snapshots > 1 and np.isfinite(self.tables_["training"]["train_loss"][-1]):
+        if watch and self.snapshots > 1 and not self._diverged():
             self.tables_["ensemble_size"] = self._accuracy_by_members(watch)
 
     def _accuracy_by_members(self, watch: "Watch") -> Table:

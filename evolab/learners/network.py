@@ -148,6 +148,9 @@ class NetworkLearner(Learner):
         self.tables_["training"] = _thinned(progress.curves)
         return network, watch
 
+    def _diverged(self) -> bool:
+        return not math.isfinite(self.tables_["training"]["train_loss"][-1])
+
     def _recipe(self, rows: int) -> Recipe:
         recipe = replace(RECIPES[self.recipe], mixed_precision=self.mixed_precision)
         return recipe.for_data(rows, self.epochs, self.batch_size, self.learning_rate, self.flip, self.snapshots)

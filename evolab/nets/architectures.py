@@ -31,10 +31,9 @@ def check_architecture(name: object, width: int | None) -> None:
 
 def build(name: str, blueprint: Blueprint) -> "nn.Module":
     """An untrained network from floats (N, C, H, W) to logits, initialised from torch's global generator."""
-    import torch
-
     from evolab.nets.dla import dla34
     from evolab.nets.imported import imported
+    from evolab.nets.layers import channels_last
     from evolab.nets.lenet import lenet5, lenet5_simple
     from evolab.nets.mobilenet import mobilenet_v1
     from evolab.nets.resnet import ResNet
@@ -45,4 +44,4 @@ def build(name: str, blueprint: Blueprint) -> "nn.Module":
         return imported(name, blueprint)
     builders = {builder.__name__: builder for builder in (small, lenet5, lenet5_simple, mobilenet_v1, vgg16, dla34)}
     network = builders[name](blueprint) if name in builders else ResNet(blueprint, int(name.removeprefix("resnet")))
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return channels_last(network)

@@ -1,0 +1,167 @@
+"""ResNet-Boosting (Wang and Wang), and what that paper leaves open."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evolab.data.rows import Samples, take
+from evolab.data.splits import hold_out
+from evolab.devices import resolve_device
+from evolab.errors import InputError
+from evolab.learners.base import Training
+from evolab.learners.network import NetworkLearner
+from evolab.learners.parameters import check_choice, check_count, check_flag, check_number
+from evolab.nets.architectures import RESNET_DEPTHS
+from evolab.nets.blueprint import Blueprint
+from evolab.nets.recipes import RECIPES
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from evolab.nets.staged import StagedResNet
+    from evolab.nets.training import Watch
+
+HEAD_NAMES = ("stage 1", "stage 2", "stage 3", "stage 4", "final")
+CONFIDENCES = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0)
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000  # five weights need few images
+MOST_ROWS_FOR_COUNTING = 1000
+
+
+class ResNetBoosting(NetworkLearner):
+    """A ResNet with a linear head on each stage; the heads are trained together and their logits added.
+
+    The defaults are the paper's method. `combine="learned"` weighs the heads on held-out training images,
+    `boosting` trains later heads harder on what earlier ones miss, and with `exit_confidence` an image leaves at
+    the first stage where the heads so far give one class that probability. The rest is as in `CNN`.
+    """
+
+    def __init__(
+        self,
+        depth: int = 18,
+        width: int | None = 64,
+        heads: str = "flat",
+        combine: str = "sum",
+        boosting: bool = False,
+        exit_confidence: float | None = None,
+        size: int | None = None,
+        recipe: str = "modern",
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        flip: bool | None = None,
+        flip_average: bool = False,
+        mixed_precision: bool = True,
+        device: str = "auto",
+        random_state: int | None = None,
+    ) -> None:
+        self.depth = depth
+        self.width = width
+        self.heads = heads
+        self.combine = combine
+        self.boosting = boosting
+        self.exit_confidence = exit_confidence
+        self.size = size
+        self.recipe = recipe
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.flip = flip
+        self.flip_average = flip_average
+        self.mixed_precision = mixed_precision
+        self.device = device
+        self.random_state = random_state
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_count("depth", self.depth)
+        if self.depth not in RESNET_DEPTHS:
+            raise InputError(f"depth must be one of {', '.join(map(str, RESNET_DEPTHS))}, not {self.depth!r}.")
+        check_choice("heads", self.heads, ("flat", "pooled"))
+        check_choice("combine", self.combine, ("sum", "learned"))
+        check_flag("boosting", self.boosting)
+        check_number("exit_confidence", self.exit_confidence, high=1, optional=True)
+
+    def _architecture(self) -> str:
+        return f"resnet{self.depth}"
+
+    def _network(self, blueprint: Blueprint) -> "StagedResNet":
+        from evolab.nets.layers import channels_last
+        from evolab.nets.staged import StagedResNet
+
+        network = StagedResNet(blueprint, self.depth, self.heads == "flat", RECIPES[self.recipe].centred)
+        network.exit_confidence = self.exit_confidence
+        return channels_last(network)
+
+    def _trained_rows(self, rows: int) -> int:
+        return rows - round(rows * _held_out_share(rows)) if self.combine == "learned" else rows
+
+    def _predictors(self, device: str) -> list:
+        return [network.exit_early for network in self._fitted_networks(device)]
+
+    def _fit(self, training: Training) -> None:
+        from evolab.nets.head_weights import learned_weights
+        from evolab.nets.staged import heads_loss
+        from evolab.nets.state import weights_of
+
+        samples, labels = training.samples, training.labels
+        if self.combine == "learned":
+            kept, held = hold_out(labels, training.groups, _held_out_share(len(labels)), training.seed)
+            training = replace(training, samples=take(samples, kept), labels=labels[kept])
+        network: Any
+        network, watch = self._train(training, objective=partial(heads_loss, boosting=self.boosting))
+        if self._diverged():
+            return
+        if self.combine == "learned":
+            logits = self._head_logits(network, take(samples, held)).mean(0)
+            network.head_weights.copy_(learned_weights(logits, labels[held]))
+            self.weights_ = [weights_of(network)]
+        if self.exit_confidence is not None:
+            # The cost is measured on training images, because the test images may steer nothing that a fit leaves.
+            rows = np.random.default_rng(training.seed).permutation(len(samples))[:MOST_ROWS_FOR_COUNTING]
+            logits = self._head_logits(network, take(samples, rows))
+            self.size_ = replace(self.size_, operations=self._exiting(network, logits, self.exit_confidence)[1])
+        if watch:
+            self._describe_heads(network, watch)
+
+    def _describe_heads(self, network: "StagedResNet", watch: "Watch") -> None:
+        def accuracy(probabilities: "Tensor") -> float:
+            return float(watch.score(probabilities.cpu().numpy())["test_accuracy"])
+
+        logits = self._head_logits(network, watch.samples)
+        self.tables_["heads"] = {
+            "head": list(HEAD_NAMES),
+            "test_accuracy": [accuracy(head.softmax(2).mean(0)) for head in logits.unbind(2)],
+            "weight": [round(weight, 6) for weight in (network.head_weights / network.head_weights.sum()).tolist()],
+        }
+        points = [self._exiting(network, logits, confidence) for confidence in CONFIDENCES]
+        self.tables_["early_exit"] = {
+            "confidence": list(CONFIDENCES),
+            "operations": [operations for _, operations in points],
+            "test_accuracy": [accuracy(probabilities) for probabilities, _ in points],
+        }
+
+    def _head_logits(self, network: "StagedResNet", samples: Samples) -> "Tensor":
+        """(views, N, heads, classes), on the network's device."""
+        import torch
+
+        from evolab.nets.batches import resized
+        from evolab.nets.inference import outputs, views
+
+        def of_views(inputs: "Tensor") -> "Tensor":
+            return torch.stack([network.head_logits(view) for view in views(inputs, self.flip_average)], 1)
+
+        device = resolve_device(self.device)
+        logits = outputs(of_views, resized(samples, self._fitted_blueprint().shape), device)
+        return torch.from_numpy(logits).transpose(0, 1).to(device)
+
+    def _exiting(self, network: "StagedResNet", logits: "Tensor", confidence: float) -> tuple["Tensor", int]:
+        """The probabilities, and the mean operations an image, if images leave at `confidence`."""
+        answers, exits = network.joined(logits.flatten(0, 1), confidence)
+        operations = np.array(network.exit_operations)[exits.cpu().numpy()].sum() / logits.shape[1]
+        return answers.unflatten(0, logits.shape[:2]).softmax(2).mean(0), round(float(operations))
+
+
+def _held_out_share(rows: int) -> float:
+    return min(HELD_OUT_SHARE, MOST_HELD_OUT / rows)
