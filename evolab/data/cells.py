@@ -1,0 +1,120 @@
+"""The rows of a CSV, TSV or Excel file as text, from its header on."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from evolab.data.arrays import label_text
+from evolab.data.columns import HEADERS, Columns, plain
+from evolab.data.files import composed, is_picture, open_zip
+from evolab.errors import InputError
+
+HEAD_ROWS = 50
+# Short files are too little evidence to choose among every encoding there is.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+Row = tuple[int, list[str]]
+"""A line number and the cells on it."""
+
+
+def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
+    """The header, and the rows under it: not empty, stripped, and as wide as the header."""
+    lines = _excel_rows(file, columns) if file.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(file, columns)
+    stripped = ((line, [composed(cell).strip().strip("\ufeff\u200b") for cell in cells]) for line, cells in lines)
+    rows = (row for row in stripped if any(row[1]))
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        raise InputError(f"{file.name} is empty.")
+    start = _header_position([cells for _, cells in head], columns)
+    header = head[start][1]
+    if any(map(is_picture, header)):  # a bare list, whose columns speak for themselves
+        spare = iter(["label", "split"])
+        header, start = ["path" if is_picture(cell) else next(spare, "") for cell in header], start - 1
+
+    def body() -> Iterator[Row]:
+        for line, cells in chain(head[start + 1 :], rows):
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"Line {line} of {file.name} has {len(cells)} cells under {len(header)} headers. "
+                    "Put quotes around a cell that holds the separator."
+                )
+            cells = (cells + [""] * len(header))[: len(header)]
+            if cells != header:  # repeated where files were joined
+                yield line, cells
+
+    return header, body()
+
+
+def _known_headers(columns: Columns) -> set[str]:
+    usual = f"{HEADERS['path']} {HEADERS['label']}".split()
+    return {*usual, *map(plain, [*columns.named.values(), *columns.features])}
+
+
+def _header_position(rows: list[list[str]], columns: Columns) -> int:
+    """The first row that is about as full as the table, and for choice has a known header: titles are neither."""
+    filled = [sum(map(bool, cells)) for cells in rows]
+    usual = Counter(reversed(filled)).most_common(1)[0][0]
+    known = _known_headers(columns)
+    full = [row for row, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))]
+    first_data = next((row for row in full if any(map(is_picture, rows[row]))), len(rows))
+    return next((row for row in full if row < first_data and known & set(map(plain, rows[row]))), full[0])
+
+
+def _text_rows(file: Path, columns: Columns) -> Iterator[Row]:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise InputError(f"{file.name} is not text in a known encoding. Save it as CSV UTF-8.")
+    with file.open(encoding=match.encoding, newline="") as stream:
+        del match
+        head = [line.lstrip("\ufeff") for line in islice(stream, HEAD_ROWS)]
+        reader = csv.reader(chain(head, stream), delimiter=_delimiter(head, columns), skipinitialspace=True)
+        try:
+            for cells in reader:
+                if not (cells and re.match(r"sep=.?$", cells[0])):  # Excel's hint, above the header
+                    yield reader.line_num, cells
+        except csv.Error:
+            raise InputError(f"{file.name} cannot be read at line {reader.line_num}. Close any open quote.") from None
+
+
+def _delimiter(head: list[str], columns: Columns) -> str:
+    """The separator that sets a known header apart, else the one that most lines agree on.
+
+    csv.Sniffer gives up on a title row, and takes decimal commas for separators.
+    """
+    known = _known_headers(columns)
+
+    def evidence(delimiter: str) -> tuple[bool, int]:
+        try:
+            rows = [cells for cells in csv.reader(io.StringIO("".join(head), newline=""), delimiter=delimiter)]
+        except csv.Error:
+            return False, 0
+        rows = [cells for cells in rows if len(cells) > 1]
+        widths = Counter(map(len, rows))
+        return any(plain(cell) in known for cells in rows for cell in cells), max(widths.values(), default=0)
+
+    return max("\t;,|", key=evidence)
+
+
+def _excel_rows(file: Path, columns: Columns) -> Iterator[Row]:
+    from openpyxl import load_workbook
+
+    open_zip(file).close()
+    known = _known_headers(columns)
+    try:
+        with file.open("rb") as stream:
+            sheets = [sheet for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets]
+            for sheet in sheets:
+                sheet.reset_dimensions()  # some programs record them wrongly
+            heads = [islice(sheet.values, HEAD_ROWS) for sheet in sheets]
+            scores = [len(known & {plain(label_text(cell)) for row in head for cell in row}) for head in heads]
+            for line, cells in enumerate(sheets[scores.index(max(scores))].values, 1):
+                yield line, list(map(label_text, cells))
+    except (KeyError, ValueError, SyntaxError, zipfile.BadZipFile):
+        raise InputError(f"{file.name} is damaged or not an Excel workbook. Save it again, or as CSV.") from None

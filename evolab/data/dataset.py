@@ -1,0 +1,48 @@
+"""Labelled images, or a feature table, as every other layer sees them."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file, folder, row or column that could not be used."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    images: np.ndarray = field(repr=False)  # read-only memory map: uint8 (N, H, W, C), or float32 (N, F)
+    file: Path = field(repr=False)  # the .npy behind `images`
+    labels: np.ndarray = field(repr=False)  # int64 (N,), positions in `classes`
+    classes: tuple[str, ...]
+    names: tuple[str, ...] = field(repr=False)
+    digests: np.ndarray = field(repr=False)  # uint8 (N, 16), a hash of each row's shape and values
+    skipped: tuple[Skipped, ...] = field(default=(), repr=False)
+    split: np.ndarray | None = field(default=None, repr=False)  # "train", "validation" or "test" for each row
+    groups: np.ndarray | None = field(default=None, repr=False)  # int64 (N,), given by the user
+    columns: tuple[str, ...] = field(default=(), repr=False)  # feature names of a table
+    family: str | None = None  # the public set that the images are cut from
+    mirrorable: bool = True  # whether a mirrored image keeps its label
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that can change a result, and not with file names or location."""
+        parts = [None if part is None else part.tolist() for part in (self.labels, self.split, self.groups)]
+        digest = hashlib.sha256(json.dumps([self.images.shape, self.classes, parts]).encode())
+        digest.update(self.digests.tobytes())
+        return digest.hexdigest()[:32]
+
+
+def row_digest(row: np.ndarray) -> bytes:
+    digest = hashlib.sha256(str(row.shape).encode())
+    digest.update(np.ascontiguousarray(row).data)
+    return digest.digest()[:16]

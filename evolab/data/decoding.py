@@ -1,0 +1,141 @@
+"""Decoding a listing's rows into one .npy file, in bounded memory."""
+
+import os
+import tempfile
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from evolab.data.dataset import Skipped, row_digest
+from evolab.data.pixels import MAX_NATIVE_SIDE, decode, readable_formats
+from evolab.data.source import Listing, UnusableError
+from evolab.errors import InputError
+
+MAX_THREADS = 16
+# Rows that decode faster than this spend their time in the interpreter, where threads only contend.
+THREADING_PAYS_SECONDS = 0.0004
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which rows to decode, and to what."""
+
+    shape: tuple[int, int] | None = None
+    channels: int | None = None
+    per_class: int | None = None
+    test_per_class: int | None = None
+
+
+def write_rows(listing: Listing, request: Request, file: Path) -> tuple[list[int], np.ndarray, list[Skipped]]:
+    """Write the usable rows to `file`; return their positions, their digests and what was skipped.
+
+    The common shape is known only once every row is decoded, so rows wait in a scratch file, each at its own shape.
+    Nothing is written through a memory map, where a full disk is a signal instead of an error.
+    """
+    with tempfile.TemporaryFile(dir=file.parent) as staging, file.open("wb") as output:
+        places, all_native, skipped = _stage(listing, request, staging)
+        rows = np.flatnonzero(places[:, 1]).tolist()
+        if not rows:
+            causes = [*skipped, *listing.skipped]
+            raise InputError("Found nothing usable" + (f": {causes[0].name} {causes[0].reason}." if causes else "."))
+        dtype = np.dtype(np.float32 if listing.columns else np.uint8)
+        sizes = np.unique(places[rows, 1:3], axis=0).tolist()
+        size = request.shape or (sizes[0] if all_native and len(sizes) == 1 else [MAX_NATIVE_SIDE] * 2)
+        shape = (len(listing.columns),) if listing.columns else (*size, request.channels or int(places[:, 3].max()))
+        header = {"descr": dtype.str, "fortran_order": False, "shape": (len(rows), *shape)}
+        np.lib.format.write_array_header_1_0(output, header)
+        digests = bytearray()
+        for row in rows:
+            offset, height, width, channels = places[row].tolist()
+            staging.seek(offset)
+            values = np.frombuffer(staging.read(height * width * channels * dtype.itemsize), dtype)
+            values = values if listing.columns else _conform(values.reshape(height, width, channels), shape)
+            output.write(values.tobytes())
+            digests += row_digest(values)
+        output.flush()
+        os.fsync(output.fileno())
+    return rows, np.frombuffer(digests, np.uint8).reshape(-1, 16), skipped
+
+
+def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.ndarray, bool, list[Skipped]]:
+    """Each row's offset, height, width and channels in `staging` (zeros if absent); whether none was resized."""
+    places = np.zeros((len(listing.names), 4), np.int64)
+    waiting, reasons, all_native = list(range(len(places))), {}, True
+    if listing.labels is not None:
+        reasons = {row: "has no label" for row in waiting if not listing.labels[row]}
+        waiting = [row for row in waiting if row not in reasons]
+    taken: Counter[tuple[str, str]] = Counter()
+
+    def quota(row: int) -> tuple[str, str]:
+        return listing.split[row] if listing.split else "train", listing.labels[row] if listing.labels else ""
+
+    while True:  # a further round replaces rows that proved unusable
+        chosen, passed_over = list[int](), list[int]()
+        for row in waiting:
+            key = quota(row)
+            limit = request.per_class if key[0] == "train" else request.test_per_class
+            has_room = limit is None or taken[key] < limit
+            (chosen if has_room else passed_over).append(row)
+            taken[key] += has_room
+        if not chosen:
+            return places, all_native, [Skipped(listing.names[row], reasons[row]) for row in sorted(reasons)]
+        for result, row in zip(_decoded(listing, chosen, request), chosen, strict=True):
+            if isinstance(result, str):
+                reasons[row] = result
+                taken[quota(row)] -= 1
+            else:
+                places[row] = staging.tell(), *result[0].shape
+                staging.write(result[0].tobytes())
+                all_native &= result[1]
+        waiting = passed_over
+
+
+def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[tuple[np.ndarray, bool] | str]:
+    """Each row decoded, or the reason why it cannot be."""
+    attempt = partial(_attempt, listing=listing, shape=request.shape)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, MAX_THREADS)
+    raws = listing.fetch(rows)
+    progress = tqdm(total=len(rows), desc="Reading images", delay=2, leave=False, disable=None)
+    readable_formats()  # registers plug-ins before threads can race to
+    with ThreadPoolExecutor(threads) as pool, progress, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, and sizes that MAX_PIXELS governs
+        threaded = True
+        while batch := list(islice(raws, 32 * threads)):
+            start = time.process_time()
+            results = list(pool.map(attempt, batch) if threaded else map(attempt, batch))
+            threaded = time.process_time() - start > THREADING_PAYS_SECONDS * len(batch)
+            progress.update(len(batch))
+            yield from results
+
+
+def _attempt(raw: Any, listing: Listing, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool] | str:
+    if listing.columns:
+        values = np.asarray(raw, np.float32) + np.float32(0)  # -0.0 and 0.0 should hash alike
+        finite = np.isfinite(values)
+        if not finite.all():
+            return f"has no finite number in column {listing.columns[int(finite.argmin())]!r}"
+        return values.reshape(1, 1, -1), True
+    try:
+        return decode(raw, shape)
+    except UnusableError as error:
+        return str(error)
+
+
+def _conform(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if pixels.shape[:2] != shape[:2]:
+        pixels, _ = decode(pixels, (shape[0], shape[1]))
+    if pixels.shape[2] > shape[2]:
+        return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+    return pixels if pixels.shape[2] == shape[2] else pixels.repeat(shape[2], axis=2)

@@ -1,0 +1,134 @@
+"""The way in: a name, path or array becomes a Dataset."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from evolab.data.arrays import memory_source, pairs_source
+from evolab.data.cache import decoded
+from evolab.data.columns import Columns, match_features
+from evolab.data.dataset import Dataset
+from evolab.data.decoding import Request
+from evolab.data.named import NAMED
+from evolab.data.official import named_source
+from evolab.data.paths import path_source
+from evolab.data.source import Listing, Source, stamp
+from evolab.errors import InputError, unknown
+from evolab.folders import data_folder
+
+MAX_SIZE = 4096
+
+
+def load(
+    source: Any,
+    size: int | None = None,
+    *,
+    labels: Any = None,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    split_column: str | None = None,
+    group_column: str | None = None,
+) -> Dataset:
+    """Read a named dataset, a path, an array with `labels`, an (images, labels) pair or a torch Dataset.
+
+    Images become `size` pixels square. Without a size they keep theirs if all share one of at most 224 pixels,
+    and otherwise become 224. `per_class` keeps the first usable rows of each class for training, and
+    `test_per_class` for validation and for testing.
+    """
+    size = _count("size", size, MAX_SIZE)
+    limits = _count("per_class", per_class), _count("test_per_class", test_per_class)
+    request = Request((size, size) if size else None, None, *limits)
+    with _system_errors():
+        name, found = _find(source, labels, Columns(path_column, label_column, split_column, group_column))
+        dataset = decoded(name, found, request)
+    if len(dataset.classes) < 2:
+        cause = "".join(f" ({item.name} {item.reason})" for item in dataset.skipped[:1])
+        raise InputError(
+            f"{name} has only the class {dataset.classes[0]!r}{cause}. "
+            "Give at least two: a folder for each class, or a sheet of paths and labels."
+        )
+    family = found.family or _family(name)
+    return replace(dataset, family=family, mirrorable=family != "mnist")
+
+
+def load_unlabelled(source: Any, shape: Sequence[int], columns: Sequence[str] = ()) -> Dataset:
+    """Read new samples for a model fitted on rows of `shape`: (H, W, C), or (F,) with the features' names."""
+    is_table = len(shape) == 1
+    features = tuple(columns or (f"x{column}" for column in range(shape[0]))) if is_table else ()
+
+    def listing(found: Source, scratch: Path) -> Listing:
+        rows = replace(found.listing(scratch), labels=None, split=None, groups=None)
+        if is_table != bool(rows.columns):
+            fitted, given = ("a feature table", "images") if is_table else ("images", "a feature table")
+            raise InputError(f"The model was fitted on {fitted}, but {name} holds {given}.")
+        return match_features(rows, features) if is_table else rows
+
+    with _system_errors():
+        name, found = _find(source, None, Columns(labelled=False, features=features))
+        request = Request() if is_table else Request((int(shape[0]), int(shape[1])), int(shape[2]))
+        return decoded(name, Source(stamp([], found.stamp, "unlabelled", features), partial(listing, found)), request)
+
+
+def _find(source: Any, labels: Any, columns: Columns) -> tuple[str, Source]:
+    if isinstance(source, str | os.PathLike):
+        if labels is not None:
+            raise InputError("labels= goes with an array. For a sheet, name the column with label_column=.")
+        if isinstance(source, str) and source in NAMED:
+            columns.refuse(source)
+            return source, named_source(source)
+        path = _locate(Path(source).expanduser()) if source else _locate(Path("''"))
+        return path.name or "images", path_source(path, columns)
+    columns.refuse("an array")
+    if labels is None and isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], tuple):
+        source, labels = source
+    if labels is not None or (hasattr(source, "shape") and not columns.labelled):
+        return "array", memory_source(source, labels)
+    if hasattr(source, "shape"):
+        raise InputError("An array needs its labels: load(images, labels=labels).")
+    if hasattr(source, "__len__") and hasattr(source, "__getitem__") and not isinstance(source, dict):
+        return type(source).__name__, pairs_source(source)
+    raise InputError(f"Cannot load a {type(source).__name__}. Give a name, a path, arrays or a Dataset with a length.")
+
+
+def _locate(path: Path) -> Path:
+    is_bare = len(path.parts) == 1
+    for candidate in (path, data_folder() / path) if is_bare else (path,):
+        if candidate.exists():
+            return Path(os.path.abspath(candidate))  # noqa: PTH100 (resolve() would take the name of a link's target)
+    hint = f" {unknown('dataset', str(path), NAMED)}" if is_bare and not path.suffix else ""
+    raise InputError(f"There is no file or folder {path}.{hint}")
+
+
+def _family(name: str) -> str | None:
+    """A copy named after a public set, such as flowers102-subset, is taken to be cut from it."""
+    return next((entry.family for key, entry in NAMED.items() if re.match(rf"{key}($|[-._])", name.lower())), None)
+
+
+def _count(name: str, value: Any, most: int | None = None) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= (most or int(value)):
+        raise InputError(f"{name} must be a whole number {f'from 1 to {most}' if most else 'above 0'}, not {value!r}.")
+    return int(value)
+
+
+@contextmanager
+def _system_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(
+                "The disk is full. Free some space (evolab cache --prune), choose a smaller size, "
+                "or point EVOLAB_CACHE and EVOLAB_DATA at another disk."
+            ) from error
+        raise InputError(f"Cannot use {error.filename or 'the data'}: {error.strerror or error}.") from error

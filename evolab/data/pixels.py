@@ -1,0 +1,125 @@
+"""One picture, in any format, as the 8-bit pixels that a person sees."""
+
+import errno
+import io
+import threading
+from contextlib import nullcontext
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from evolab.data.source import UnusableError
+
+MAX_PIXELS = 150_000_000
+MAX_NATIVE_SIDE = 224
+# Not every format that Pillow knows: some, such as EPS, are decoded by running another program.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "HEIF", "AVIF", "JPEG2000")
+_TOO_LARGE = f"has more than {MAX_PIXELS:,} pixels"
+_LASTING_ERRORS = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EINVAL, errno.ELOOP)
+_one_huge_picture = threading.Lock()
+
+
+def decode(raw: Any, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool]:
+    """uint8 (H, W, C), with one channel if the picture is grey, and whether that is its own size.
+
+    Without a `shape`, a small picture keeps its size and a large one becomes MAX_NATIVE_SIDE square.
+    """
+    if isinstance(raw, np.ndarray):
+        if raw.shape[2] in (1, 3) and _target(raw.shape[:2], shape) == raw.shape[:2]:
+            return _fewest_channels(raw), True
+        return _as_seen(Image.fromarray(raw[..., 0] if raw.shape[2] == 1 else raw), shape)
+    try:
+        if isinstance(raw, Image.Image):
+            return _as_seen(raw, shape)
+        raw = raw() if callable(raw) else raw
+        if not isinstance(raw, bytes) and not Path(raw).is_file():  # opening a pipe would wait for ever
+            raise UnusableError("is not a regular file" if Path(raw).exists() else "does not exist")
+        with Image.open(io.BytesIO(raw) if isinstance(raw, bytes) else raw, formats=readable_formats()) as picture:
+            return _as_seen(picture, shape)
+    except (UnusableError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise UnusableError(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise UnusableError("is not an image in a known format, or its header is damaged") from None
+    except Exception as error:  # decoders raise nearly every type of error on damaged files
+        if isinstance(error, OSError) and error.errno not in _LASTING_ERRORS:
+            raise  # a failing disk says nothing about the file, and must not be cached as if it did
+        raise UnusableError(
+            "may not be read" if isinstance(error, PermissionError) else "is damaged or cut short"
+        ) from None
+
+
+@cache
+def readable_formats() -> tuple[str, ...]:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    Image.init()
+    return tuple(name for name in FORMATS if name in Image.OPEN)
+
+
+def _target(own: tuple[int, ...], shape: tuple[int, int] | None) -> tuple[int, ...]:
+    return shape or (own if max(own) <= MAX_NATIVE_SIDE else (MAX_NATIVE_SIDE, MAX_NATIVE_SIDE))
+
+
+def _as_seen(picture: Image.Image, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool]:
+    if picture.width * picture.height > MAX_PIXELS:
+        raise UnusableError(_TOO_LARGE)
+    own = picture.size
+    # A JPEG decodes far faster at a fraction of its size; the margin leaves the last step to a proper filter.
+    least = max(_target(own, shape)) * 3 // 2
+    drafted = picture.draft(None, (least, least)) if picture.format in ("JPEG", "MPO") else None
+    with _one_huge_picture if picture.width * picture.height > 30_000_000 else nullcontext():
+        picture.load()
+        own = own if drafted else picture.size  # a TIFF turns itself upright as it loads
+        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+        sideways = orientation in (5, 6, 7, 8)
+        height, width = _target(own if sideways else own[::-1], shape)
+        size = (height, width) if sideways else (width, height)
+        small = _opaque(picture).resize(size, Image.Resampling.BILINEAR, drafted[1] if drafted else None, 3.0)
+    if profile := picture.info.get("icc_profile"):
+        transform = _to_srgb(profile, small.mode)
+        small = transform.apply(small) if transform else small
+    if orientation != 1:
+        small.info = {}
+        small.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(small, in_place=True)
+    pixels = np.asarray(small.convert("RGB") if small.mode == "CMYK" else small)
+    return _fewest_channels(pixels.reshape(height, width, -1)), size == own
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
+    """In mode L, RGB or CMYK, with white behind anything transparent."""
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
+        values, white = np.asarray(picture, np.float32), 1 if picture.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise UnusableError(f"has values outside 0 to {white}, so its scale is unknown")
+        return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    if picture.has_transparency_data:
+        picture = picture.convert("RGBA")
+        page = Image.new("RGB", picture.size, "white")
+        page.paste(picture, mask=picture)
+        return page
+    return picture if picture.mode in ("L", "RGB", "CMYK") else picture.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if mode == "L" or "sRGB" in ImageCms.getProfileDescription(own):
+            return None
+        return ImageCms.buildTransform(own, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+    except (OSError, ImageCms.PyCMSError):
+        return None  # viewers, too, ignore a profile that does not fit
+
+
+def _fewest_channels(pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[2] == 1:
+        return pixels
+    red, green, blue = pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist()  # settles most photos at once
+    return pixels[..., :1] if red == green == blue and (pixels[..., 1:] == pixels[..., :1]).all() else pixels

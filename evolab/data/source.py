@@ -1,0 +1,78 @@
+"""What a reader hands to the decode cache: the rows of a dataset, not yet decoded."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evolab.data.dataset import Skipped
+
+SPLITS = ("train", "validation", "test")
+CLOCK_TICK_NS = 20_000_000
+
+Fetch = Callable[[Sequence[int]], Iterator[Any]]
+"""Yields the given rows, which ascend: each a path, a file's bytes or a function that reads them, or an array."""
+
+
+class UnusableError(Exception):
+    """One row cannot be used; the message is the reason."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    names: Sequence[str]
+    fetch: Fetch
+    labels: Sequence[str] | None = None  # class names; "" where one is missing
+    classes: Sequence[str] = ()  # their order, where the source has one
+    split: Sequence[str] | None = None
+    groups: Sequence[str] | None = None
+    columns: Sequence[str] = ()  # present for a feature table
+    skipped: Sequence[Skipped] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    stamp: str  # changes whenever the content does
+    listing: Callable[[Path], Listing]  # called only when the cache misses, with a scratch folder
+    family: str | None = None
+
+
+def each(item: Callable[[int], Any]) -> Fetch:
+    return lambda rows: map(item, rows)
+
+
+def split_named(word: str) -> str | None:
+    """The split meant by a folder name, file name or cell such as "Training", "val" or "seg_test"."""
+    for split, spellings in zip(SPLITS, ("train(ing)?", "val(id|idation)?|dev", "test(ing)?"), strict=True):
+        if re.fullmatch(rf"(.*[\W_])?({spellings})([\W_]?(set|data|images))?[\W_\d]*(of-\d+.*)?", word.lower()):
+            return split
+    return None
+
+
+def stamp(files: Iterable[str | Path], *facts: object) -> str:
+    """A hash that changes when any of the files or facts does, without reading the files where that is safe.
+
+    Programs can restore a file's size and modification time, but not its change time. Windows and file systems
+    with a coarse clock have no dependable change time, so there the content is hashed.
+    """
+    digest = hashlib.sha256(repr(facts).encode())
+    newest = 0
+    for file in files:
+        try:
+            status = os.stat(file)  # noqa: PTH116 (a Path for each of 600,000 files costs more than the call)
+            state: object = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+            newest = max(newest, status.st_ctime_ns)
+            if (os.name == "nt" or status.st_ctime_ns % 10_000_000 == 0) and Path(file).is_file():
+                with Path(file).open("rb") as stream:
+                    state = hashlib.file_digest(stream, "sha256").hexdigest()
+        except (OSError, ValueError):
+            state = None
+        digest.update(repr((str(file), state)).encode())
+    # A second write within the same clock tick would leave the stamp as it is, so let that tick pass before reading.
+    if abs(time.time_ns() - newest) < CLOCK_TICK_NS:
+        time.sleep(CLOCK_TICK_NS / 1e9)
+    return digest.hexdigest()
