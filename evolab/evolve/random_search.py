@@ -1,0 +1,44 @@
+"""Random search: the control that evolution has to beat. It keeps drawing as the first sample was drawn."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from evolab.evolve.noise import Streams, Windows, normal_table
+from evolab.evolve.strategy import Opening, copy_state, fittest
+
+
+class RandomSearch:
+    replayable = True
+
+    def __init__(self, opening: Opening) -> None:
+        runs, _, genes = opening.sample.shape
+        self.start, self.noisy = opening.start, opening.noisy
+        self.scale = opening.spread / math.sqrt(2)
+        self.normal = Windows(normal_table(genes, opening.sample), genes)
+        self.buffers = opening.sample.new_empty(2, runs * opening.evaluations, genes)
+        self.streams = Streams(opening.seeds, [len(self.normal)] * 2, opening.evaluations, opening.sample.device)
+        self.champion = fittest(opening.sample, opening.losses)[0]
+
+    def prepare(self, generation: int) -> None:
+        self.streams.seek(generation)
+
+    def ask(self) -> Tensor:
+        # Single windows would soon repeat, and waste the control's budget; sums of two do not.
+        first, second = map(self.normal.read, self.streams.current.flatten(1), self.buffers)
+        draws = first.add_(second).view(len(self.start), -1, first.shape[1])
+        self.candidates = torch.addcmul(self.start, draws, self.scale, out=draws)
+        if self.noisy:  # the best so far has to win again on the new objective
+            self.candidates[:, 0] = self.champion
+        return self.candidates
+
+    def tell(self, losses: Tensor) -> None:
+        if self.noisy:
+            self.champion.copy_(fittest(self.candidates, losses)[0])
+
+    def state(self) -> dict[str, Tensor]:
+        return {"champion": self.champion}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        copy_state(state, self.state())

@@ -1,0 +1,121 @@
+"""An MLP's gradient descent, with its learning curve and its checkpoints."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save_file
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from evolab.learners.base import Monitor, Table
+from evolab.learners.mlp_inputs import Batches, Inputs
+from evolab.nets.perceptron import Descent, GramDescent, Perceptron
+
+SAVE_SECONDS = 30.0
+CURVE_POINTS = 40
+CURVE_ROWS = 2048  # the training loss of larger data is that of a fixed sample
+COLUMNS = ("step", "train_loss", "train_accuracy", "test_loss", "test_accuracy")
+
+
+class Checkpoint:
+    """Named parts, each a dict of tensors, in one file that is replaced whole. Without a path it keeps nothing."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.saved_at = path, time.monotonic()
+        self.parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            tensors = load(path.read_bytes()) if path else {}
+        except (FileNotFoundError, SafetensorError):  # starting afresh gives the same result
+            tensors = {}
+        for key, tensor in tensors.items():
+            part, name = key.split(".")
+            self.parts.setdefault(part, {})[name] = tensor
+
+    def offer(self, part: str, state: Callable[[], dict[str, Tensor]]) -> None:
+        """Save `state()`, beside the parts that are kept, if the last save is old enough."""
+        if self.path is None or time.monotonic() - self.saved_at < SAVE_SECONDS:
+            return
+        parts = self.parts | {part: state()}
+        flat = {f"{part}.{name}": parts[part][name].contiguous() for part in parts for name in parts[part]}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = self.path.with_name(self.path.name + ".part")
+        save_file(flat, unfinished)
+        unfinished.replace(self.path)
+        self.saved_at = time.monotonic()
+
+
+class Curve:
+    """Losses and accuracies as a descent goes on. It only reads."""
+
+    def __init__(self, descent: Descent, inputs: Tensor, labels: Tensor, monitor: Monitor | None, test: Inputs | None):
+        self.descent, self.labels, self.monitor = descent, labels, monitor
+        self.train = descent.watch(inputs)
+        if test is not None and test.table is not None:
+            self.test = descent.watch(test.table)
+        elif test is not None:
+            self.test = lambda: torch.cat([descent.watch(chunk)() for chunk in test.chunks()])
+        self.rows: list[list[float]] = []
+
+    def record(self, step: int) -> None:
+        logits = self.train()
+        right = int((logits.argmax(1) == self.labels).sum())
+        row = [step, float(cross_entropy(logits, self.labels)), right / len(self.labels)]
+        if self.monitor:
+            probabilities = self.test().cpu().double().softmax(1).numpy()
+            scores = self.monitor.score(probabilities) if np.isfinite(probabilities).all() else {}
+            row += [float(scores.get(name, np.nan)) for name in COLUMNS[3:]]
+        self.rows.append(row)
+
+    def table(self) -> Table:
+        columns = {name: list(column) for name, column in zip(COLUMNS, zip(*self.rows, strict=True), strict=False)}
+        return columns | {"step": [int(step) for step in columns["step"]]}
+
+
+def descend(
+    network: Perceptron,
+    inputs: Inputs,
+    labels: np.ndarray,
+    batches: Batches,
+    rate: float,
+    steps: int,
+    monitor: Monitor | None,
+    test: Inputs | None,
+    checkpoint: Checkpoint,
+) -> Table:
+    """Trains `network` in place, and returns its learning curve."""
+    one_hot = torch.eye(len(network.biases[-1]), device=inputs.device)
+
+    def batch(rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        return inputs[rows], one_hot[:, torch.from_numpy(labels[rows]).to(inputs.device)]
+
+    first = batch(batches[0])
+    # A step costs rows² a hidden unit on the Gram matrix, and 2 · rows · features without it.
+    gram = batches.full and batches.rows < 2 * inputs.width
+    descent = GramDescent(network, rate, first[0]) if gram else Descent(network, rate, batches.size)
+    shown = Batches(batches.rows, CURVE_ROWS, batches.seed)[0]
+    curve = Curve(descent, inputs[shown], torch.from_numpy(labels[shown]).to(inputs.device), monitor, test)
+
+    done = 0
+    if saved := checkpoint.parts.pop("descent", None):
+        for name, tensor in descent.state().items():
+            tensor.copy_(saved[name])
+        done, curve.rows = int(saved["done"]), saved["curve"].tolist()
+    else:
+        curve.record(0)
+
+    def state() -> dict[str, Tensor]:
+        return descent.state() | {"done": torch.tensor(done), "curve": torch.tensor(curve.rows, dtype=torch.float64)}
+
+    every = -(-steps // CURVE_POINTS)
+    while done < steps:
+        descent.step(*(first if batches.full else batch(batches[done])))
+        done += 1
+        if done % every == 0 or done == steps:
+            curve.record(done)
+        checkpoint.offer("descent", state)
+    descent.finish()
+    return curve.table()
