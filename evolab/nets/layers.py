@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from evolab.nets.blueprint import Blueprint
 
-
 Network = TypeVar("Network", bound=nn.Module)
 
 

@@ -110,7 +110,7 @@ def _is_sure(logits: Tensor, confidence: float) -> Tensor:
 def heads_loss(
     module: StagedResNet, inputs: Tensor, labels: Tensor, smoothing: float, boosting: bool
 ) -> tuple[Tensor, Tensor]:
-    """The sum of the five heads' cross-entropies. Boosting weighs each image by the earlier heads' doubt of its class."""
+    """The five heads' cross-entropies, summed. Boosting weighs an image by the earlier heads' doubt of its class."""
     logits = module.head_logits(inputs)
     targets = labels[:, None].expand(-1, HEADS)
     losses = nn.functional.cross_entropy(

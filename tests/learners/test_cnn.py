@@ -1,0 +1,168 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from evolab.errors import InputError
+from evolab.learners.base import Monitor, Size
+from evolab.learners.cnn import CNN
+from evolab.nets.recipes import RECIPES
+
+PLUG_IN = """
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, channels, classes, width=4):
+        super().__init__()
+        self.conv, self.out, self.unused = nn.Conv2d(channels, width, 3), nn.LazyLinear(classes), nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.out(self.conv(x).relu().view(len(x), -1))
+"""
+
+
+def cnn(**parameters):
+    return CNN(**{"width": 4, "epochs": 12, "device": "cpu", "random_state": 0} | parameters)
+
+
+def monitor(images, labels):
+    def score(probabilities):
+        losses = -np.log(probabilities[np.arange(len(labels)), labels])
+        return {"test_accuracy": np.mean(probabilities.argmax(1) == labels), "test_loss": losses.mean()}
+
+    return Monitor(images, score)
+
+
+@pytest.mark.parametrize(("architecture", "width"), [("small", 8), ("lenet5", None), ("lenet5_simple", None)])
+def test_learns_stripes(stripes, architecture, width):
+    images, labels = stripes
+    model = cnn(architecture=architecture, width=width, epochs=20).fit(images[:45], labels[:45])
+    assert model.score(images[45:], labels[45:]) > 0.9
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_recipe_lowers_the_loss(stripes, recipe):
+    losses = cnn(recipe=recipe, epochs=5, batch_size=12).fit(*stripes).tables_["training"]["train_loss"]
+    assert losses[-1] < 0.95 * losses[0]
+
+
+def test_the_last_watched_epoch_is_the_fitted_model(stripes):
+    watching = monitor(stripes[0][:9], stripes[1][:9])
+    model = cnn(size=12, flip_average=True).fit(*stripes, monitor=watching)
+    table = model.tables_["training"]
+    assert list(table) == ["epoch", "train_loss", "train_accuracy", "seconds", "test_loss", "test_accuracy"]
+    assert table["test_loss"][-1] == pytest.approx(
+        watching.score(model.predict_proba(watching.samples))["test_loss"], 1e-4
+    )
+
+
+def test_flip_averaging_makes_mirror_images_equal(stripes):
+    images, model = stripes[0], cnn(flip_average=True, epochs=3).fit(*stripes)
+    np.testing.assert_allclose(model.predict_proba(images), model.predict_proba(images[:, :, ::-1]), atol=1e-6)
+    model.set_params(flip_average=False)
+    assert not np.allclose(model.predict_proba(images), model.predict_proba(images[:, :, ::-1]), atol=1e-6)
+
+
+def test_snapshots_predict_the_mean_of_their_members(stripes):
+    model = cnn(snapshots=3, epochs=6).fit(*stripes, monitor=monitor(*stripes))
+    assert model.tables_["ensemble_size"]["members"] == [1, 2, 3]
+    assert model.tables_["ensemble_size"]["test_accuracy"][-1] == model.score(*stripes)
+    together, members = model.predict_proba(stripes[0]), []
+    for weights in list(model.weights_):
+        model.weights_ = [weights]
+        members.append(model.predict_proba(stripes[0]))
+    assert not np.allclose(members[0], members[2], atol=1e-3)
+    np.testing.assert_allclose(together, np.mean(members, axis=0), atol=1e-6)
+
+
+def test_planned_size_is_the_fitted_size(stripes):
+    model = cnn(snapshots=2, epochs=2, flip_average=True, size=8)
+    assert model.planned_size((16, 16, 3), 60, 3) == model.fit(*stripes).size_
+
+
+@pytest.mark.parametrize("parameters", [1, 5000, 40_000])
+def test_matching_parameters_picks_the_closest_width(parameters):
+    counts = {width: cnn(width=width).planned_size((8, 8, 3), 60, 3).parameters for width in range(1, 16)}
+    best = min(counts, key=lambda width: abs(counts[width] - parameters))
+    assert cnn().matching(Size(parameters), "parameters", (8, 8, 3), 60, 3) == {"width": best}
+
+
+def test_matching_the_compute_of_five_networks_trains_five_times_as_long():
+    one = cnn().planned_size((8, 8, 3), 60, 3)
+    target = Size(training_operations=5 * one.training_operations)
+    assert cnn().matching(target, "compute", (8, 8, 3), 60, 3) == {"epochs": 60}
+
+
+def test_matching_refuses_what_it_cannot_do():
+    with pytest.raises(InputError, match="no width"):
+        CNN("lenet5").matching(Size(100), "parameters", (8, 8, 3), 60, 3)
+    with pytest.raises(InputError, match="no count"):
+        CNN().matching(Size(100), "compute", (8, 8, 3), 60, 3)
+
+
+@pytest.mark.parametrize("size", [None, 10])
+def test_torch_module_predicts_as_the_learner_does(stripes, size):
+    model = cnn(size=size, snapshots=2, flip_average=True, epochs=4).fit(*stripes)
+    found = model.torch_module()(torch.tensor(stripes[0])).detach()
+    np.testing.assert_allclose(found, model.predict_proba(stripes[0]), atol=0.02 if size else 1e-5)
+
+
+def test_activation_maps_shrink_with_depth(stripes):
+    maps = cnn(epochs=1).fit(*stripes).activation_maps(stripes[0][:2])
+    assert list(maps) == ["early", "middle", "late"]
+    assert maps["early"].shape[1] > maps["late"].shape[1] > 1
+
+
+def test_a_users_module_trains_by_import_path(stripes, tmp_path, monkeypatch):
+    (tmp_path / "my_cnn_plug_in.py").write_text(PLUG_IN)
+    monkeypatch.syspath_prepend(tmp_path)
+    model = cnn(architecture="my_cnn_plug_in:Net", width=2).fit(*stripes)
+    assert model.score(*stripes) > 0.9
+    assert model.size_.parameters == 2 * 28 + 3 * (2 * 14 * 14 + 1) + 6
+
+
+def test_divergence_stops_early_and_predicts_nan(stripes):
+    model = cnn(architecture="lenet5_simple", width=None, recipe="fashion_vgg", learning_rate=1e30)
+    model.fit(*stripes, monitor=monitor(*stripes))
+    assert len(model.tables_["training"]["epoch"]) < 12
+    assert np.isnan(model.predict_proba(stripes[0])).all()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"architecture": "resnet19"}, "Did you mean"),
+        ({"architecture": "lenet5", "width": 8}, "fixed layers"),
+        ({"recipe": "modren"}, "'modern'"),
+        ({"batch_size": 1}, "at least 2"),
+        ({"snapshots": 5, "epochs": 3}, "as many epochs"),
+        ({"flip": "yes"}, "true or false"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, message):
+    with pytest.raises(InputError, match=message):
+        CNN(**parameters).check_parameters()
+
+
+def test_checking_needs_no_torch_and_training_no_compiler():
+    script = """
+import sys, numpy
+from evolab.learners.cnn import CNN
+from evolab.learners.resnet_boosting import ResNetBoosting
+CNN().check_parameters(), ResNetBoosting().check_parameters()
+assert "torch" not in sys.modules
+CNN(width=2, epochs=1, device="cpu").fit(numpy.zeros((2, 8, 8), "uint8"), [0, 1])
+assert not {"torch._dynamo", "torchvision", "timm"} & set(sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.cuda
+def test_a_model_fitted_on_cuda_predicts_the_same_on_the_cpu(stripes):
+    model = cnn(width=8, epochs=20, device="cuda").fit(*stripes)
+    on_gpu = model.predict_proba(stripes[0])
+    assert model.score(*stripes) > 0.9
+    np.testing.assert_allclose(model.set_params(device="cpu").predict_proba(stripes[0]), on_gpu, atol=1e-4)
