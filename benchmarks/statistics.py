@@ -39,7 +39,8 @@ class Scenario:
 @dataclass(frozen=True)
 class Rates:
     false_alarms: float  # two equally good learners are called different
-    naive_false_alarms: float  # by a paired t-test over the splits
+    steady_false_alarms: float  # the same, where one of them has no luck of the seed
+    naive_false_alarms: float  # by a plain paired t-test over the splits
     coverage: float  # of one learner's true score
     gap_coverage: float  # of the true difference between unequal learners
     power: float  # the better of those is called better
@@ -57,13 +58,15 @@ def draw_design(scenario: Scenario, rng: np.random.Generator) -> Design:
     return Design(False, rows % CLASSES, rows, CLASSES, tuple(tests), tuple(len(rows) - len(test) for test in tests))
 
 
-def draw_results(design: Design, accuracy: float, difficulty: np.ndarray, rng: np.random.Generator) -> list[Outcomes]:
+def draw_results(
+    design: Design, accuracy: float, difficulty: np.ndarray, rng: np.random.Generator, seed_luck: float = SEED_LUCK
+) -> list[Outcomes]:
     """A learner whose accuracy is `accuracy`, on average over images, training sets and seeds."""
     ease = SHARED * difficulty + OWN * rng.standard_normal(len(difficulty))
     lessons = rng.standard_normal(len(difficulty)) * TRAINING_LUCK
     results = []
     for test, trained in zip(design.tests, design.train_sizes, strict=True):
-        luck, variance = SEED_LUCK * rng.standard_normal(), 1 + SEED_LUCK**2
+        luck, variance = seed_luck * rng.standard_normal(), 1 + seed_luck**2
         if not design.fixed:
             luck += (lessons.sum() - lessons[test].sum()) / trained
             variance += TRAINING_LUCK**2 / trained
@@ -107,10 +110,12 @@ def simulate(scenario: Scenario, studies: int, metric: str = "accuracy", seed: i
     for _ in range(studies):
         design, difficulty = draw_design(scenario, rng), rng.standard_normal(scenario.images)
         a, twin, weaker = (draw_results(design, accuracy, difficulty, rng) for accuracy in accuracies)
+        steady = draw_results(design, scenario.accuracy, difficulty, rng, seed_luck=0)
         interval, unequal = estimate(design, a, metric), compare(design, a, weaker, metric)
         events.append(
             (
                 compare(design, a, twin, metric).verdict in ("better", "worse"),
+                compare(design, a, steady, metric).verdict in ("better", "worse"),
                 naive_alarm(design, a, twin, metric),
                 interval.low <= truth <= interval.high,
                 unequal.low <= gap <= unequal.high,
@@ -125,15 +130,15 @@ def main() -> None:
     parser.add_argument("--studies", type=int, default=2000, help="simulated studies in each row")
     parser.add_argument("--metric", choices=METRICS, default="accuracy")
     options = parser.parse_args()
-    print("| Protocol | Images | Accuracy | False alarms | Naive t-test | Covers score | Covers gap | Power (gap) |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    columns = ["Images", "Accuracy", "False alarms", "One steady", "Naive t", "Covers score", "Covers gap", "Power"]
+    print(f"| Protocol | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for scenario in SCENARIOS:
         rates = simulate(scenario, options.studies, options.metric)
         protocol = f"fixed, {SEEDS} seeds" if scenario.fixed else f"{FOLDS}-fold × {REPEATS}"
         print(
             f"| {protocol} | {scenario.images:,} | {scenario.accuracy:.0%} | {rates.false_alarms:.1%} "
-            f"| {rates.naive_false_alarms:.1%} | {rates.coverage:.1%} | {rates.gap_coverage:.1%} "
-            f"| {rates.power:.0%} ({100 * scenario.gap:.0f} pt) |",
+            f"| {rates.steady_false_alarms:.1%} | {rates.naive_false_alarms:.1%} | {rates.coverage:.1%} "
+            f"| {rates.gap_coverage:.1%} | {rates.power:.0%} ({100 * scenario.gap:.0f} pt) |",
             flush=True,
         )
 

@@ -79,18 +79,22 @@ def normal_quantile(level: float) -> float:
 def t_radius(design: Design, a: Evidence, b: Evidence | None, level: float) -> tuple[float, float]:
     """Half the width of the t interval for `a`, or `a` - `b`; and what endless seeds or repeats would leave of it."""
     splits = len(design.tests)
-    if design.fixed or splits == 1:
-        lasting = image_variance(a.influence - (b.influence if b else 0))
-        parts = [(lasting, max(1, len(a.influence) - 1))]
-        if splits > 1:
-            parts += [(float(side.by_split.var(ddof=1)) / splits, splits - 1) for side in (a, b) if side]
-        variance = sum(part for part, _ in parts)
-        if variance == 0:
-            return 0.0, 0.0
-        freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)  # Welch-Satterthwaite
-    else:
+
+    def radius(variance: float, freedom: float) -> float:
+        return float(stdtrit(freedom, (1 + level) / 2)) * math.sqrt(variance)
+
+    if not design.fixed and splits > 1:
         # Nadeau-Bengio: training sets overlap, so part of the spread between splits never averages out.
         spread = float(np.var(a.by_split - (b.by_split if b else 0), ddof=1))
         lasting = spread * len(design.rows) / sum(design.train_sizes)
-        variance, freedom = spread / splits + lasting, splits - 1
-    return float(stdtrit(freedom, (1 + level) / 2)) * math.sqrt(variance), normal_quantile(level) * math.sqrt(lasting)
+        return radius(spread / splits + lasting, splits - 1), radius(lasting, math.inf)
+
+    images = radius(image_variance(a.influence - (b.influence if b else 0)), max(1, len(a.influence) - 1))
+    variances = [float(side.by_split.var(ddof=1)) / splits for side in (a, b) if side and splits > 1]
+    total = sum(variances)
+    if total == 0:
+        return images, images
+    seeds = radius(total, (splits - 1) / sum((part / total) ** 2 for part in variances))  # Welch-Satterthwaite
+    # Each source keeps its own quantile (Banerjee). Pooled with the images' many degrees of freedom, three seeds
+    # that happen to agree would pass for certainty, and the interval would cover too seldom.
+    return math.hypot(images, seeds), images

@@ -9,7 +9,7 @@ from benchmarks.statistics import SCENARIOS, Scenario, draw_design, draw_results
 from evolab.errors import InputError
 from evolab.stats.comparison import compare, winner
 from evolab.stats.design import Design
-from evolab.stats.evidence import gather
+from evolab.stats.evidence import gather, t_radius
 from evolab.stats.intervals import estimate
 from evolab.stats.metrics import METRICS, scores
 from evolab.stats.outcomes import Outcomes
@@ -161,6 +161,18 @@ def test_error_rates_hold_in_simulation(scenario, metric):
     studies = 100
     rates = simulate(scenario, studies, metric)
     error = 2 * np.sqrt(0.05 * 0.95 / studies)
-    assert rates.false_alarms <= 0.05 + error
+    assert max(rates.false_alarms, rates.steady_false_alarms) <= 0.05 + error
     assert min(rates.coverage, rates.gap_coverage) >= 0.95 - error
     assert rates.power >= 0.3
+
+
+def test_three_seeds_that_happen_to_agree_do_not_pass_for_certainty():
+    """With seed noise thrice the image noise, pooled degrees of freedom cover too seldom."""
+    design, rng = design_of(True, 100), np.random.default_rng(0)
+    images = replace(gather(design, missing(design, []), "accuracy"), influence=np.resize([0.1, -0.1], 100))
+    scores_by_seed = rng.normal(0, 1, (4000, 1)) + rng.normal(0, 3 * np.sqrt(3), (4000, 3))
+    covered = [
+        abs(seeds.mean()) <= t_radius(design, replace(images, by_split=seeds), None, 0.95)[0]
+        for seeds in scores_by_seed
+    ]
+    assert np.mean(covered) >= 0.945
