@@ -1,13 +1,28 @@
 """The cross-entropy of a whole population of classifiers at once, in bounded memory."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
 # Numbers in flight at once: what a core's cache holds, or enough to keep a GPU busy.
-CPU_BLOCK, GPU_BLOCK = 2**17, 2**26
-CPU_ROWS = 512
+CPU_BLOCK, GPU_BLOCK = 2**19, 2**26
+CPU_ROWS, GPU_ROWS = 512, 2**13
+
+
+def _products(weights: Tensor, inputs: Tensor) -> Tensor:
+    """(runs, units, width) times (runs, rows, width) to (runs, units, rows)."""
+    if weights.is_cpu and weights.dtype == torch.float32 and len(weights) == 1 and _has_wide_onednn():
+        return torch.ops.mkldnn._linear_pointwise(weights, inputs[0], None, "none", [], "")
+    return torch.bmm(weights, inputs.mT)
+
+
+@cache
+def _has_wide_onednn() -> bool:
+    """torch multiplies with MKL, which leaves AVX-512 unused on AMD processors; oneDNN does not."""
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class LinearLoss:
@@ -20,35 +35,36 @@ class LinearLoss:
         self.classes = classes
         rows, width = inputs.shape[-2:]
         runs = inputs.numel() // (rows * width)
-        self.columns = inputs.new_empty(runs, width, rows)
-        self.class_sums = inputs.new_empty(runs, classes * width, 1)
+        self.inputs = inputs.new_empty(runs, rows, width)
+        self.class_sums = inputs.new_empty(runs, 1, classes * width)
         self.show(inputs, labels)
 
     def show(self, inputs: Tensor, labels: Tensor) -> None:
         """Swap in as many other rows, in place, where a CUDA graph finds them."""
-        self.columns.copy_(inputs.mT)
-        members = labels[..., None, :] == torch.arange(self.classes, device=labels.device)[:, None]
-        # The true classes' logits are linear in the weights, so their sum over all rows is one dot product.
-        self.class_sums.copy_((members.to(inputs.dtype) @ inputs).view_as(self.class_sums))
+        self.inputs.copy_(inputs).div_(math.log(2))  # logits in bits, since exp2 is quicker than exp
+        for own, own_labels, sums in zip(self.inputs, labels.view(len(self.inputs), -1), self.class_sums, strict=True):
+            members = own_labels == torch.arange(self.classes, device=labels.device)[:, None]
+            # The true classes' logits are linear in the weights, so their sum over all rows is one dot product.
+            sums.copy_((members.to(own.dtype) @ own).flatten())
 
     def __call__(self, candidates: Tensor) -> Tensor:
-        weights = candidates.reshape(len(self.columns), -1, candidates.shape[-1])
+        weights = candidates.reshape(len(self.inputs), -1, candidates.shape[-1])
         if weights.is_cpu:  # run by run, which suits the cache and rounds as a lone run does
-            runs = zip(weights.split(1), self.columns.split(1), self.class_sums.split(1), strict=True)
-            totals = torch.cat([self._total(*run, CPU_BLOCK, CPU_ROWS) for run in runs])
+            runs = zip(weights.split(1), self.inputs.split(1), self.class_sums.split(1), strict=True)
+            bits = torch.cat([self._bits(*run, CPU_BLOCK, CPU_ROWS) for run in runs])
         else:
-            totals = self._total(weights, self.columns, self.class_sums, GPU_BLOCK // len(weights), 2**13)
-        return totals.view(candidates.shape[:-1]) / self.columns.shape[2]
+            bits = self._bits(weights, self.inputs, self.class_sums, GPU_BLOCK // len(weights), GPU_ROWS)
+        return bits.view(candidates.shape[:-1]) * (math.log(2) / self.inputs.shape[1])
 
-    def _total(self, weights: Tensor, columns: Tensor, class_sums: Tensor, block: int, rows: int) -> Tensor:
-        runs, width, _ = columns.shape
-        total = torch.bmm(weights, class_sums)[..., 0].neg_()
-        for part in columns.split(rows, 2):
-            count = max(1, block // (self.classes * part.shape[2]))
+    def _bits(self, weights: Tensor, inputs: Tensor, class_sums: Tensor, block: int, rows: int) -> Tensor:
+        runs, _, width = inputs.shape
+        total = (class_sums @ weights.mT)[:, 0].neg_()
+        for part in inputs.split(rows, 1):
+            count = max(1, block // (self.classes * part.shape[1]))
             for some, subtotal in zip(weights.split(count, 1), total.split(count, 1), strict=True):
-                logits = torch.bmm(some.reshape(runs, -1, width), part).unflatten(1, (-1, self.classes))
+                logits = _products(some.reshape(runs, -1, width), part).unflatten(1, (-1, self.classes))
                 top = logits.amax(2, keepdim=True)
-                subtotal += logits.sub_(top).exp_().sum(2, keepdim=True).log_().add_(top).sum((2, 3))
+                subtotal += logits.sub_(top).exp2_().sum(2, keepdim=True).log2_().add_(top).sum((2, 3))
         return total
 
 
@@ -77,7 +93,7 @@ class NetworkLoss:
 
     def __call__(self, candidates: Tensor) -> Tensor:
         """(candidates, genes) to (candidates,)."""
-        block = 8 * CPU_BLOCK if candidates.is_cpu else GPU_BLOCK
+        block = CPU_BLOCK if candidates.is_cpu else GPU_BLOCK
         count = max(1, block // (len(self.inputs) * max(width for width, _ in self.shapes)))
         return torch.cat([self._losses(some) for some in candidates.split(count)])
 

@@ -17,6 +17,13 @@ from evolab.evolve.strategy import Opening, copy_state
 SUCCESS_RATE = 1 / 5
 
 
+def _overwrite(pool: Tensor, rows: Tensor, values: Tensor) -> None:
+    if pool.is_cpu and pool.shape[1] * pool.element_size() % 16 == 0:
+        # index_copy_ moves one element at a time, so give it the widest that there is.
+        pool, values = pool.view(torch.complex128), values.view(torch.complex128)
+    pool.index_copy_(0, rows, values)
+
+
 class Plus:
     replayable = True
 
@@ -68,8 +75,8 @@ class Plus:
         genes.addcmul_(steps, self.normal.read(noise, self.buffer))
 
         dropped = self.order[:, self.mu :].flatten()
-        self.genes.index_copy_(0, dropped, genes)
-        self.steps.index_copy_(0, dropped, steps)
+        _overwrite(self.genes, dropped, genes)
+        _overwrite(self.steps, dropped, steps)
         if self.rescoring:
             genes = self.genes.index_select(0, self.order.flatten())
         return genes.view(self.runs, -1, genes.shape[1])
