@@ -130,7 +130,7 @@ def npz_listing(file: Path, scratch: Path, labels_needed: bool = True, classes: 
                 arrays[member.removesuffix(".npy").lower()] = np.load(unpacked.name, mmap_mode="r")
     except InputError:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{file.name} is damaged or holds Python objects. Save arrays of numbers or text.") from None
     found: dict[str, dict[str, np.ndarray]] = {}
     for key, array in arrays.items():

@@ -14,6 +14,7 @@ from evolab.data.rows import take
 from evolab.folders import cache_folder, replacing
 
 IMBALANCE = 2.0  # the largest class over the smallest
+UNIFORM_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,18 @@ def _ids(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     links = [exact]
     if dataset.images.ndim == 4:
         distinct = np.flatnonzero(exact[:, 0] == exact[:, 1])
-        links.append(distinct[duplicates.near_pairs(take(dataset.images, distinct))])
+        pairs = duplicates.near_pairs(take(dataset.images, distinct))
+        links.append(distinct[_without_uniform_classes(pairs, dataset.labels[distinct])])
     copies = _components(links, len(exact))
     return copies, copies if dataset.groups is None else _components([*links, _links(dataset.groups)], len(exact))
+
+
+def _without_uniform_classes(pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Where most of a class looks the same, as with drawn shapes or a fixed camera, that is its look, not copying."""
+    ids = _components([pairs], len(labels))
+    _, cell, counts = np.unique(ids * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
+    uniform = (counts[cell] >= UNIFORM_ROWS) & (2 * counts[cell] > np.bincount(labels)[labels])
+    return pairs[~np.isin(ids[pairs[:, 0]], ids[uniform])]
 
 
 def _links(keys: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The rows of a CSV, TSV or Excel file as text, from its header on."""
 
 import csv
-import io
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -15,6 +15,7 @@ from evolab.data.files import composed, is_picture, open_zip
 from evolab.errors import InputError
 
 HEAD_ROWS = 50
+END = "\uffff"  # read after the last line: an open quote swallows it, as it does every row after the quote
 # Short files are too little evidence to choose among every encoding there is.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -25,7 +26,7 @@ Row = tuple[int, list[str]]
 def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
     """The header, and the rows under it: not empty, stripped, and as wide as the header."""
     lines = _excel_rows(file, columns) if file.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(file, columns)
-    stripped = ((line, [composed(cell).strip().strip("\ufeff\u200b") for cell in cells]) for line, cells in lines)
+    stripped = ((line, [composed(cell).strip("\ufeff\u200b\0").strip() for cell in cells]) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
@@ -74,13 +75,19 @@ def _text_rows(file: Path, columns: Columns) -> Iterator[Row]:
     with file.open(encoding=match.encoding, newline="") as stream:
         del match
         head = [line.lstrip("\ufeff") for line in islice(stream, HEAD_ROWS)]
-        reader = csv.reader(chain(head, stream), delimiter=_delimiter(head, columns), skipinitialspace=True)
+        reader = csv.reader(chain(head, stream, [END]), delimiter=_delimiter(head, columns), skipinitialspace=True)
+        line = 0
         try:
             for cells in reader:
+                if END in "".join(cells):
+                    if cells != [END]:
+                        raise csv.Error("the last cell never ends")
+                    return
+                line = reader.line_num
                 if not (cells and re.match(r"sep=.?$", cells[0])):  # Excel's hint, above the header
-                    yield reader.line_num, cells
+                    yield line, cells
         except csv.Error:
-            raise InputError(f"{file.name} cannot be read at line {reader.line_num}. Close any open quote.") from None
+            raise InputError(f"{file.name} has an open quote after line {line}. Close or remove it.") from None
 
 
 def _delimiter(head: list[str], columns: Columns) -> str:
@@ -92,10 +99,9 @@ def _delimiter(head: list[str], columns: Columns) -> str:
 
     def evidence(delimiter: str) -> tuple[bool, int]:
         try:
-            rows = [cells for cells in csv.reader(io.StringIO("".join(head), newline=""), delimiter=delimiter)]
+            rows = [cells for cells in csv.reader(head, delimiter=delimiter) if len(cells) > 1]
         except csv.Error:
             return False, 0
-        rows = [cells for cells in rows if len(cells) > 1]
         widths = Counter(map(len, rows))
         return any(plain(cell) in known for cells in rows for cell in cells), max(widths.values(), default=0)
 
@@ -109,12 +115,12 @@ def _excel_rows(file: Path, columns: Columns) -> Iterator[Row]:
     known = _known_headers(columns)
     try:
         with file.open("rb") as stream:
-            sheets = [sheet for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets]
+            sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
             for sheet in sheets:
                 sheet.reset_dimensions()  # some programs record them wrongly
             heads = [islice(sheet.values, HEAD_ROWS) for sheet in sheets]
             scores = [len(known & {plain(label_text(cell)) for row in head for cell in row}) for head in heads]
             for line, cells in enumerate(sheets[scores.index(max(scores))].values, 1):
                 yield line, list(map(label_text, cells))
-    except (KeyError, ValueError, SyntaxError, zipfile.BadZipFile):
+    except (KeyError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{file.name} is damaged or not an Excel workbook. Save it again, or as CSV.") from None

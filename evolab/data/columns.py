@@ -1,6 +1,7 @@
 """Which column of a table is which."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ from evolab.errors import InputError, unknown
 HEADERS = {
     "path": "path filepath imagepath imgpath filename file imagefile imagename image img photo picture imageid",
     "label": "label labels class classname classlabel target category species breed diagnosis y",
-    "split": "split subset partition set usage",
+    "split": "split subset partition set",
     "group": "group groupid groups",
     "id": "id index rowid sampleid name unnamed0",
 }
@@ -51,7 +52,7 @@ class Columns:
             if plain(name) not in headers:
                 raise unknown(f"{role} column", name, filter(None, header))
             found[role] = header.index(name) if name in header else headers.index(plain(name))
-        features = set(map(plain, self.features))
+        features = {*map(plain, self.features), *("y" if "x" in headers else "")}  # beside x, y is a coordinate
         for role, usual in HEADERS.items():
             free = [headers.index(name) for name in usual.split() if name in headers and name not in features]
             if role not in found and (free := [column for column in free if column not in found.values()]):
@@ -68,7 +69,7 @@ def missing_label(file: str, header: Sequence[str]) -> InputError:
 
 
 def split_of(cell: str, where: str) -> str:
-    if split := split_named(cell):
+    if split := split_named(unicodedata.normalize("NFKC", cell)):
         return split
     raise InputError(f"{where} has the split {cell!r}. Write train, validation or test, or rename the column.")
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +22,7 @@ from evolab.data.source import Listing, UnusableError
 from evolab.errors import InputError
 
 MAX_THREADS = 16
+BATCH_BYTES = 2**28
 # Rows that decode faster than this spend their time in the interpreter, where threads only contend.
 THREADING_PAYS_SECONDS = 0.0004
 
@@ -112,12 +112,26 @@ def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[tu
     with ThreadPoolExecutor(threads) as pool, progress, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, and sizes that MAX_PIXELS governs
         threaded = True
-        while batch := list(islice(raws, 32 * threads)):
+        while batch := _batch(raws, 64 * threads):
             start = time.process_time()
             results = list(pool.map(attempt, batch) if threaded else map(attempt, batch))
             threaded = time.process_time() - start > THREADING_PAYS_SECONDS * len(batch)
             progress.update(len(batch))
             yield from results
+
+
+def _batch(raws: Iterator[Any], most: int) -> list[Any]:
+    """Up to `most` rows, and fewer where they arrive as large pictures in memory."""
+    batch, held = [], 0
+    for raw in raws:
+        batch.append(raw)
+        if isinstance(raw, Image.Image):
+            held += 4 * raw.width * raw.height
+        else:
+            held += len(raw) if isinstance(raw, bytes) else getattr(raw, "nbytes", 0)
+        if len(batch) == most or held > BATCH_BYTES:
+            break
+    return batch
 
 
 def _attempt(raw: Any, listing: Listing, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool] | str:

@@ -20,6 +20,7 @@ PICTURE_SUFFIXES = tuple(
     f".{suffix}"
     for suffix in "jpg jpeg jpe jfif png webp bmp gif tif tiff ppm pgm pbm heic heif avif jp2".split()  # noqa: SIM905
 )
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin", "__pycache__"}
 _LITTER |= {"system volume information", "lost+found"}
 
@@ -82,6 +83,8 @@ def open_zip(file: Path) -> zipfile.ZipFile:
         path = PureWindowsPath(member.filename)
         if path.anchor or ".." in path.parts:
             raise InputError(f"{file.name} holds the path {member.filename!r}, which leads outside it. Pack it again.")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others inflate without bound
+            raise InputError(f"{file.name} uses an unusual kind of compression. Unpack it and give the folder.")
     expanded = sum(member.file_size for member in members)
     if len(members) > MAX_FILES or expanded > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * file.stat().st_size):
         raise InputError(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evolab.data.dataset import Skipped
-from evolab.data.files import Tree, composed, is_picture
+from evolab.data.files import SHEET_SUFFIXES, Tree, composed, is_picture
 from evolab.data.source import SPLITS, Listing, each, split_named
 from evolab.errors import InputError
 
@@ -23,6 +23,8 @@ def class_folders(tree: Tree) -> Listing:
         place = places[name.rpartition("/")[0]]
         if name.endswith("/"):
             skipped.append(Skipped(composed(name[:-1]), "is an empty folder"))
+        elif place is None and name.lower().endswith(SHEET_SUFFIXES):
+            skipped.append(Skipped(composed(name), "is not read: to take the labels from it, give its path"))
         elif place is None:
             skipped.append(Skipped(composed(name), "is not in a class folder"))
         else:

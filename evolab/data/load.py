@@ -85,7 +85,9 @@ def _find(source: Any, labels: Any, columns: Columns) -> tuple[str, Source]:
         if isinstance(source, str) and source in NAMED:
             columns.refuse(source)
             return source, named_source(source)
-        path = _locate(Path(source).expanduser()) if source else _locate(Path("''"))
+        if not source:
+            raise InputError("The path is empty, so there is no file or folder to read.")
+        path = _locate(Path(source).expanduser())
         return path.name or "images", path_source(path, columns)
     columns.refuse("an array")
     if labels is None and isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], tuple):

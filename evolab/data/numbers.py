@@ -1,6 +1,7 @@
 """Cells of a feature table as numbers, whichever decimal mark they use."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from evolab.errors import InputError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—", "."}
 _WORDS = {"true": 1.0, "false": 0.0}
-_SPELLING = str.maketrans({"−": "-", "–": "-", "'": "", "\u2019": "", " ": "", "\u00a0": "", "\u202f": ""})
+_SPELLING = str.maketrans({"−": "-", "–": "-", "'": "", "\u2019": "", " ": ""})
 # With a decimal point and grouping commas; with a decimal comma and grouping points.
 _NUMBER = [
     re.compile(rf"[+-]?([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d*)({mark}\d*)?(e[+-]?\d+)?")
@@ -44,6 +45,10 @@ def read_numbers(
                 cell = cells[column]
                 if cell.lower() in MISSING:
                     continue
+                if proof[0] and "_" not in cell:
+                    with suppress(ValueError):
+                        readings[:, column] = float(cell)
+                        continue
                 point, comma = _readings(cell)
                 if point is None and comma is None:
                     text.setdefault(column, (line, cell))
@@ -87,7 +92,8 @@ def read_numbers(
 
 def _readings(cell: str) -> tuple[float | None, float | None]:
     """The cell's value with a decimal point and with a decimal comma, where it has one."""
-    cell = cell.lower().translate(_SPELLING)
+    cell = unicodedata.normalize("NFKC", cell).lower().translate(_SPELLING)
+    cell = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", cell)  # negatives as accountants write them
     if cell in _WORDS:
         return _WORDS[cell], _WORDS[cell]
     if cell.lstrip("+-") in ("inf", "infinity"):

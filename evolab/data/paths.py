@@ -5,10 +5,10 @@ from pathlib import Path
 
 from evolab.data.arrays import npz_listing
 from evolab.data.columns import Columns
-from evolab.data.files import Tree, folder_tree, is_picture, zip_tree
+from evolab.data.files import SHEET_SUFFIXES, Tree, folder_tree, is_picture, zip_tree
 from evolab.data.layouts import CUB_LISTS, SYNSET, all_files, class_folders, cub_layout, folder_places
 from evolab.data.parquet import parquet_listing
-from evolab.data.sheets import SHEET_SUFFIXES, sheet_source
+from evolab.data.sheets import sheet_source
 from evolab.data.source import Listing, Source, split_named, stamp
 from evolab.errors import InputError
 
@@ -19,7 +19,7 @@ def path_source(path: Path, columns: Columns) -> Source:
         return _folder_source(path, columns)
     if not path.is_file():
         raise InputError(f"{path.name} is not a regular file or folder.")
-    if suffix in SHEET_SUFFIXES:
+    if suffix in (*SHEET_SUFFIXES, ".txt"):
         return sheet_source(path, columns)
     if suffix == ".parquet":
         return _parquet_source([path], columns)
@@ -42,18 +42,17 @@ def _folder_source(root: Path, columns: Columns) -> Source:
     if not has_pictures and (shards := [root / name for name in tree.names if name.lower().endswith(".parquet")]):
         return _parquet_source(shards, columns, root)
     files = map(tree.raw, tree.names)
-    if columns.labelled:
-        for prefix in (name.removesuffix(CUB_LISTS[1]) for name in tree.names if name.endswith(CUB_LISTS[1])):
-            if prefix + CUB_LISTS[0] in tree.names:
-                columns.refuse(root.name)
-                return Source(stamp(files), partial(lambda prefix, _: cub_layout(tree, root, prefix), prefix), "cub")
-    sheets = [name for name in tree.names if name.lower().endswith((".csv", ".tsv", ".xlsx"))]
+    prefix = next((name.removesuffix(CUB_LISTS[1]) for name in tree.names if name.endswith(CUB_LISTS[1])), "")
+    if columns.labelled and all(prefix + name in tree.names for name in CUB_LISTS):
+        columns.refuse(root.name)
+        return Source(stamp(files, root), lambda _: cub_layout(tree, root, prefix), "cub")
+    sheets = [name for name in tree.names if name.lower().endswith(SHEET_SUFFIXES)]
     if len(sheets) == 1 and (not has_pictures or columns.named or (columns.labelled and _class_count(tree) < 2)):
         return sheet_source(root / sheets[0], columns)
     columns.refuse(root.name)
     is_stanford = any(SYNSET.match(part) for name in tree.names[:100] for part in name.split("/")[:-1])
     family = "stanford_dogs" if is_stanford else None
-    return Source(stamp(files), lambda _: _pictures(root.name, tree, columns), family)
+    return Source(stamp(files, root), lambda _: _pictures(root.name, tree, columns), family)
 
 
 def _parquet_source(files: list[Path], columns: Columns, root: Path | None = None) -> Source:

@@ -35,6 +35,8 @@ def decode(raw: Any, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool]:
         if isinstance(raw, Image.Image):
             return _as_seen(raw, shape)
         raw = raw() if callable(raw) else raw
+        if raw is None:
+            raise UnusableError("has no path")
         if not isinstance(raw, bytes) and not Path(raw).is_file():  # opening a pipe would wait for ever
             raise UnusableError("is not a regular file" if Path(raw).exists() else "does not exist")
         with Image.open(io.BytesIO(raw) if isinstance(raw, bytes) else raw, formats=readable_formats()) as picture:

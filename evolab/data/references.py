@@ -11,7 +11,7 @@ from evolab.errors import InputError
 SAMPLE = 50
 
 
-def locate(entries: list[str], sheet: Path) -> tuple[list[str], list[str]]:
+def locate(entries: list[str], sheet: Path) -> tuple[list[str], list[str | None]]:
     """Each entry's relative name and its file, which may not exist.
 
     Entries may come from Windows (backslashes, any case), lack their suffix, or begin in the wrong place: bare
@@ -45,7 +45,7 @@ def locate(entries: list[str], sheet: Path) -> tuple[list[str], list[str]]:
         entries = [new + entry.removeprefix(old) if entry and entry.startswith(old) else entry for entry in entries]
     files = [find(entry) for entry in entries]
     names = [_name(entry, file, root) for entry, file in zip(entries, files, strict=True)]
-    return names, [str(file) if entry else "" for entry, file in zip(entries, files, strict=True)]
+    return names, [str(file) if entry else None for entry, file in zip(entries, files, strict=True)]
 
 
 def _fold(name: str) -> str:

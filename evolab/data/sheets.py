@@ -13,8 +13,6 @@ from evolab.data.references import locate
 from evolab.data.source import SPLITS, Listing, Source, each, stamp
 from evolab.errors import InputError
 
-SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
-
 
 def sheet_source(file: Path, columns: Columns) -> Source:
     sheet_stamp = stamp([file], columns)
@@ -41,7 +39,7 @@ def sheet_source(file: Path, columns: Columns) -> Source:
             split=[split[row] for row in order],
             groups=groups and [groups[row] for row in order],
         )
-    return Source(stamp(files, sheet_stamp), lambda _: listing)
+    return Source(stamp(filter(None, files), sheet_stamp), lambda _: listing)
 
 
 def _roles(file: Path, header: list[str], head: list[Row], columns: Columns) -> dict[str, int]:
@@ -66,17 +64,18 @@ def _roles(file: Path, header: list[str], head: list[Row], columns: Columns) -> 
 
 def _annotated(listing: Listing, file: Path, rows: list[tuple[int, dict[str, str]]], roles: dict[str, int]) -> Listing:
     """With the label, split and group of each row, where the sheet has them."""
+
+    def words(role: str) -> list[str] | None:
+        """Doubled and non-breaking spaces do not make another class."""
+        return [" ".join(cells[role].split()) for _, cells in rows] if role in roles else None
+
     if "split" in roles:
         known: dict[str, str] = {}
         for line, cells in rows:
             if cells["split"] not in known and cells.get("label"):
                 known[cells["split"]] = split_of(cells["split"], f"Line {line} of {file.name}")
         listing = replace(listing, split=[known.get(cells["split"], "train") for _, cells in rows])
-    return replace(
-        listing,
-        labels=[cells["label"] for _, cells in rows] if "label" in roles else None,
-        groups=[cells["group"] for _, cells in rows] if "group" in roles else None,
-    )
+    return replace(listing, labels=words("label"), groups=words("group"))
 
 
 def _feature_listing(
