@@ -4,7 +4,7 @@ import logging
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -19,12 +19,19 @@ ELITE = 0.25
 def _quiet() -> Iterator[None]:
     """EvoTorch logs each new problem to stdout, and warns of torch's deprecations as it is imported."""
     level = logging.root.manager.disable
-    logging.disable(max(level, logging.INFO))
+    logging.disable(max(level, logging.WARNING))
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(level)
+
+
+def _global_stream_kept(device: torch.device) -> AbstractContextManager[None]:
+    """EvoTorch samples with the problem's generator, but draws unused numbers from the global one on the way."""
+    if device.type == "cpu":
+        return torch.random.fork_rng([])
+    return torch.random.fork_rng([device], device_type=device.type)
 
 
 class _Run:
@@ -85,7 +92,8 @@ class Distributions:
     def __init__(self, opening: Opening) -> None:
         settings = opening.settings
         elite = opening.losses.argsort(stable=True)[:, : max(1, int(ELITE * settings.mu))]
-        with _quiet():
+        self.device = opening.sample.device
+        with _quiet(), _global_stream_kept(self.device):
             self.runs = [
                 _Run(settings.strategy, sample[best].mean(0), settings.step_size, opening.evaluations, int(seed))
                 for sample, best, seed in zip(opening.sample, elite, opening.seeds, strict=True)
@@ -96,7 +104,8 @@ class Distributions:
         """Each run's problem holds its own generator."""
 
     def ask(self) -> Tensor:
-        return torch.stack([run.ask() for run in self.runs])
+        with _global_stream_kept(self.device):
+            return torch.stack([run.ask() for run in self.runs])
 
     def tell(self, losses: Tensor) -> None:
         self.told.append(losses[None])
@@ -107,6 +116,6 @@ class Distributions:
         return {"told": torch.cat(self.told)}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        for losses in state["told"].to(self.told[0].device):
+        for losses in state["told"].to(self.device):
             self.ask()
             self.tell(losses)

@@ -11,6 +11,7 @@ from safetensors.torch import load, save_file
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from evolab.folders import replacing
 from evolab.learners.base import Monitor, Table
 from evolab.learners.mlp_inputs import Batches, Inputs
 from evolab.nets.perceptron import Descent, GramDescent, Perceptron
@@ -41,17 +42,17 @@ class Checkpoint:
             return
         parts = self.parts | {part: state()}
         flat = {f"{part}.{name}": parts[part][name].contiguous() for part in parts for name in parts[part]}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = self.path.with_name(self.path.name + ".part")
-        save_file(flat, unfinished)
-        unfinished.replace(self.path)
+        with replacing(self.path) as scratch:
+            save_file(flat, scratch)
         self.saved_at = time.monotonic()
 
 
 class Curve:
     """Losses and accuracies as a descent goes on. It only reads."""
 
-    def __init__(self, descent: Descent, inputs: Tensor, labels: Tensor, monitor: Monitor | None, test: Inputs | None):
+    def __init__(
+        self, descent: Descent, inputs: Tensor, labels: Tensor, monitor: Monitor | None, test: Inputs | None
+    ) -> None:
         self.descent, self.labels, self.monitor = descent, labels, monitor
         self.train = descent.watch(inputs)
         if test is not None and test.table is not None:
