@@ -48,7 +48,7 @@ class ImageClassifier(nn.Module):
     def __init__(self, networks: Sequence[nn.Module], shape: tuple[int, int], flip_average: bool = False) -> None:
         super().__init__()
         # The exporter traces the plain layout more reliably.
-        self.networks = nn.ModuleList(networks).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.networks = nn.ModuleList(networks).to(memory_format=torch.contiguous_format)
         self.shape = shape
         self.flip_average = flip_average
 

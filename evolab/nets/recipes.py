@@ -51,7 +51,7 @@ class Recipe:
         # Few images need small batches and many passes to get enough steps.
         batch_size = batch_size or self.batch_size or min(128, max(16, 2 ** round(math.log2(1.2 * rows**0.5))))
         steps_per_epoch = math.ceil(rows / batch_size)
-        usual_epochs = math.ceil(self.steps / steps_per_epoch) or max(5, round(40 * (80 / max(rows, 80)) ** 0.18))
+        usual_epochs = math.ceil(self.steps / steps_per_epoch) or max(5, round(25 * (80 / max(rows, 80)) ** 0.14))
         return replace(
             self,
             epochs=max(snapshots, epochs or self.epochs or usual_epochs),

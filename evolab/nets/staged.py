@@ -38,6 +38,7 @@ class StagedResNet(Scaled):
     def __init__(self, blueprint: Blueprint, depth: int, flat: bool, centred: bool) -> None:
         # The trunk is drawn first, so that with one seed it starts as the plain ResNet does.
         super().__init__(ResNet(blueprint, depth), centred)
+        self.classes = blueprint.classes
         self.heads = nn.ModuleList()
         self.exit_operations = []  # the multiply-adds of an image that leaves after each stage
         with torch.no_grad(), OperationCounter() as counter:
@@ -83,7 +84,7 @@ class StagedResNet(Scaled):
         """The logits of `forward`, but an image that the heads so far are sure of never enters a later stage."""
         maps = self.network.stem(self.scale(inputs))
         waiting = torch.arange(len(inputs), device=inputs.device)
-        answer = inputs.new_empty(len(inputs), self.heads[0].out_features)  # type: ignore[arg-type]
+        answer = inputs.new_empty(len(inputs), self.classes)
         logits = answer.new_empty(len(inputs), 0, answer.shape[1])
         for index, (stage, head) in enumerate(zip(self.network.stages, self.heads, strict=True)):
             maps = stage(maps)

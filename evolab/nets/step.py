@@ -21,10 +21,12 @@ def cross_entropy(module: nn.Module, inputs: Tensor, labels: Tensor, smoothing: 
     return nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing), logits
 
 
-def computes_in_bfloat16(device: str) -> bool:
+def gains_from_bfloat16(module: nn.Module, device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # On a CPU the backward pass of a depthwise convolution is several times slower in bfloat16.
+    depthwise = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in module.modules())
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported() and not depthwise
 
 
 class Step:
@@ -33,7 +35,7 @@ class Step:
         self.recipe = recipe
         self.objective = objective
         self.device = device
-        self.bfloat16 = recipe.mixed_precision and computes_in_bfloat16(device)
+        self.bfloat16 = recipe.mixed_precision and gains_from_bfloat16(module, device)
         self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
         # Adam's two running means and its step count, for each parameter.
         self.moments = {
