@@ -62,7 +62,9 @@ class BackboneFeatures(BaseEstimator):
             self._check_unchanged()
             return _loaded(str(self.name), self.size, device, path.name)(images)
 
-        path = cache_path(".sqlite", self.digest_, json.dumps(self.config_, sort_keys=True), device, _bfloat16(device))
+        path = cache_path(
+            ".sqlite", self.digest_, json.dumps(self.config_, sort_keys=True), device, has_bfloat16(device)
+        )
         return np.concatenate([cached_features(path, chunk, self.width_, extract) for chunk in chunks(samples)])
 
     def backbone(self) -> "Backbone":
@@ -131,15 +133,15 @@ def _loaded(name: str, size: int | None, device: str, identity: str) -> "Extract
 def _extractor(backbone: "Backbone", device: str) -> "Extractor":
     from evolab.nets.backbone import Extractor
 
-    return Extractor(backbone, device, _bfloat16(device))
+    return Extractor(backbone, device, has_bfloat16(device))
 
 
 @cache
-def _bfloat16(device: str) -> bool:
+def has_bfloat16(device: str) -> bool:
     """Whether the hardware computes in bfloat16. For a CPU, Linux is asked, which spares importing torch."""
     if device == "cpu":
         processor = Path("/proc/cpuinfo")
         return processor.exists() and "avx512_bf16" in processor.read_text()
-    from evolab.nets.step import computes_in_bfloat16
+    import torch
 
-    return computes_in_bfloat16(device)
+    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

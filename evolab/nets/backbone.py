@@ -148,7 +148,8 @@ def _created(architecture: str, arguments: dict[str, Any], **loading: Any) -> An
     fetching = [name for name in arguments if name.startswith(("pretrained", "checkpoint"))]
     if fetching or ":" in architecture or not timm.is_model(architecture):
         raise InputError(f"timm cannot build the architecture {architecture!r} with the arguments {arguments}.")
-    return timm.create_model(architecture, **(arguments | {"num_classes": 0}), **loading)
+    options: dict[str, Any] = {**arguments, **loading, "num_classes": 0}
+    return timm.create_model(architecture, **options)
 
 
 def _pretrained(source: Source) -> Any:

@@ -84,7 +84,7 @@ def relative_error(found, expected):
 def test_features_are_the_networks_own_under_its_preprocessing(
     tmp_path, monkeypatch, shades, architecture, arguments, bfloat16
 ):
-    monkeypatch.setattr(backbone_features, "_bfloat16", lambda device: bfloat16)
+    monkeypatch.setattr(backbone_features, "has_bfloat16", lambda device: bfloat16)
     network, images = saved(tmp_path, architecture, **arguments), shades[0][:4]
     inputs = torch.from_numpy(images).permute(0, 3, 1, 2) / 255
     inputs = torch.nn.functional.interpolate(inputs, 32, mode="bicubic", antialias=True).clamp(0, 1)
