@@ -82,7 +82,10 @@ class PartialConvolution(nn.Module):
 
 
 class RadialBasis(nn.Module):
-    """Negative squared distances to the class codes, so that the nearest code has the largest logit."""
+    """Negative distances to the class codes, so that the nearest code has the largest logit.
+
+    Squared distances would pick the same class, but saturate the softmax and train far worse.
+    """
 
     codes: Tensor
 
@@ -91,7 +94,7 @@ class RadialBasis(nn.Module):
         self.register_buffer("codes", class_codes(classes))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return -(inputs.float()[:, None] - self.codes).square().sum(2)
+        return -torch.linalg.vector_norm(inputs.float()[:, None] - self.codes, dim=2)
 
 
 def lenet5(blueprint: Blueprint) -> nn.Module:
