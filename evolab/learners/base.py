@@ -1,7 +1,7 @@
 """What every learner shares: input checks, the class map, and the facts that it leaves for a report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -25,6 +25,9 @@ class Size:
     parameters: int = 0
     operations: int = 0  # multiply-adds (or comparisons, in a tree) to classify one image
     training_operations: int = 0
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,13 @@ class Learner(ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array = not self.needs_images
         tags.input_tags.three_d_array = True
         return tags
+
+
+def on_all_classes(probabilities: np.ndarray, columns: np.ndarray, classes: int) -> np.ndarray:
+    """Spread a model's columns over the full class map; a class that it never saw gets zero."""
+    spread = np.zeros((len(probabilities), classes), np.float32)
+    spread[:, columns] = probabilities
+    return spread
 
 
 def _as_images(X: Any) -> Samples:

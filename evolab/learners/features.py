@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from evolab.data.resize import resize, shrunk_shape
 from evolab.data.rows import Samples, chunks
 from evolab.errors import InputError
-from evolab.learners.base import Size
+from evolab.learners.base import Size, Table
 
 POOLINGS = {"max": np.max, "min": np.min, "mean": np.mean}
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -60,6 +60,13 @@ class Features(BaseEstimator):
             table[done : done + len(chunk)] = self._shaped(chunk).reshape(len(chunk), -1)
             done += len(chunk)
         return table
+
+    def importance_table(self, importances: np.ndarray) -> dict[str, Table]:
+        """Importances as rows of an image, in multiples of their mean, where the features are pixels."""
+        if len(self.shape_) != 3:
+            return {}
+        image = importances.reshape(self.shape_).mean(axis=2) * len(importances)
+        return {"importance": {"pixels": image.tolist()}}
 
     def _shaped(self, chunk: np.ndarray) -> np.ndarray:
         if chunk.ndim == 2:

@@ -27,6 +27,11 @@ def check_number(name: str, value: object, low: float = 0, high: float = math.in
         raise InputError(f"{name} must be a number {limits}, not {value!r}.")
 
 
+def check_text(name: str, value: object) -> None:
+    if not isinstance(value, str) or not value:
+        raise InputError(f"{name} must be a name in quotes, not {value!r}.")
+
+
 def check_flag(name: str, value: object, optional: bool = False) -> None:
     if value not in (True, False) and not (value is None and optional):
         raise InputError(f"{name} must be true or false, not {value!r}.")

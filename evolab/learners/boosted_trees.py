@@ -1,0 +1,132 @@
+"""XGBoost, stopped early on a part of the training rows."""
+
+from typing import Any
+
+import numpy as np
+import xgboost
+from scipy.special import softmax
+
+from evolab.data.rows import Samples
+from evolab.data.splits import hold_out
+from evolab.learners.base import Learner, Size, Training
+from evolab.learners.features import Features
+from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
+from evolab.learners.parameters import check_count, check_number, check_text
+
+FRACTIONS = ("learning_rate", "subsample", "colsample_bytree")
+PENALTIES = ("min_child_weight", "reg_lambda")
+SETTINGS = ("n_estimators", "max_depth", "max_bin", *FRACTIONS, *PENALTIES)
+
+
+class XGBoost(Learner):
+    """`patience` rounds without a better validation loss end the fit; None trains all rounds on all rows."""
+
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        max_depth: int = 6,
+        learning_rate: float = 0.15,
+        subsample: float = 0.8,
+        colsample_bytree: float = 0.3,
+        min_child_weight: float = 1.0,
+        reg_lambda: float = 1.0,
+        max_bin: int = 32,
+        patience: int | None = 15,
+        validation_fraction: float = 0.15,
+        grid: Grid | None = None,
+        folds: int = 5,
+        features: str = "pixels",
+        size: int | None = None,
+        n_jobs: int = -1,
+        device: str = "auto",
+        random_state: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.min_child_weight = min_child_weight
+        self.reg_lambda = reg_lambda
+        self.max_bin = max_bin
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.grid = grid
+        self.folds = folds
+        self.features = features
+        self.size = size
+        self.n_jobs = n_jobs
+        self.device = device
+        self.random_state = random_state
+
+    def check_parameters(self) -> None:
+        check_count("folds", self.folds, least=2)
+        check_count("size", self.size, optional=True)
+        check_count("patience", self.patience, optional=True)
+        check_number("validation_fraction", self.validation_fraction, 0.01, 0.5)
+        check_text("features", self.features)
+        check_grid(self.grid or {}, SETTINGS)
+        for point in grid_points(self.grid or {}):
+            for name, value in self._settings(point).items():
+                if name in FRACTIONS:
+                    check_number(name, value, 1e-6, 1)
+                elif name in PENALTIES:
+                    check_number(name, value)
+                else:
+                    check_count(name, value, least=2 if name == "max_bin" else 1)
+
+    def _fit(self, training: Training) -> None:
+        self.features_ = Features(self.features, self.size, device=self.device).fit(training.samples)
+        table, labels = self.features_.transform(training.samples), training.labels
+
+        def score(points: list[Point], train: np.ndarray, held_out: np.ndarray) -> list[float]:
+            rounds = [self._settings(point)["n_estimators"] for point in points]
+            booster = self._boost(points[0] | {"n_estimators": max(rounds)}, training, table, train)
+            predicted = [booster.inplace_predict(table[held_out], iteration_range=(0, n)).argmax(1) for n in rounds]
+            return [np.mean(classes == labels[held_out]) for classes in predicted]
+
+        best: Point = {}
+        if self.grid:
+            best = keep_search(self, search_grid(self.grid, ["n_estimators"], training, self.folds, score))
+        if self.patience is None:
+            booster = self._boost(best, training, table, np.arange(len(labels)))
+        else:
+            train, validation = hold_out(labels, training.groups, self.validation_fraction, training.seed)
+            booster = self._boost(best, training, table, train, validation)
+            booster = booster[: booster.best_iteration + 1]
+        self.rounds_ = booster.num_boosted_rounds()
+        self.booster_ = booster
+        self._describe(self._settings(best)["max_depth"])
+
+    def _predict_proba(self, samples: Samples) -> np.ndarray:
+        margins = self.booster_.inplace_predict(self.features_.transform(samples), predict_type="margin")
+        return softmax(margins.astype(np.float64), axis=1)
+
+    def _settings(self, point: Point) -> Point:
+        return {name: getattr(self, name) for name in SETTINGS} | point
+
+    def _boost(
+        self, point: Point, training: Training, table: np.ndarray, train: np.ndarray, held_out: np.ndarray | None = None
+    ) -> xgboost.Booster:
+        settings = self._settings(point)
+        rounds = settings.pop("n_estimators")
+        shared: dict[str, Any] = {"max_bin": settings["max_bin"], "nthread": self.n_jobs}
+        matrix = xgboost.QuantileDMatrix(table[train], training.labels[train], **shared)
+        settings |= shared | {"objective": "multi:softprob", "num_class": training.classes, "seed": training.seed}
+        if held_out is None:
+            return xgboost.train(settings, matrix, rounds)
+        watched = xgboost.QuantileDMatrix(table[held_out], training.labels[held_out], ref=matrix, **shared)
+        return xgboost.train(
+            settings, matrix, rounds, evals=[(watched, "held")], early_stopping_rounds=self.patience, verbose_eval=False
+        )
+
+    def _describe(self, max_depth: int) -> None:
+        trees = self.booster_.get_dump()
+        nodes = np.array([tree.count("\n") for tree in trees])
+        comparisons = np.minimum(np.log2((nodes + 1) / 2), max_depth).sum()
+        self.size_ = self.features_.size_ + Size(int(nodes.sum()), round(comparisons))
+        gains = np.zeros(self.booster_.num_features())
+        for name, gain in self.booster_.get_score(importance_type="total_gain").items():
+            gains[int(name[1:])] = gain
+        self.feature_importances_ = gains / (gains.sum() or 1)
+        self.tables_ |= self.features_.importance_table(self.feature_importances_)

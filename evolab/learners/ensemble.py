@@ -1,0 +1,164 @@
+"""What all ensembles share. One says which fits it needs (`plan`) and how to join them (`learn`, `combine`).
+
+Standing alone, `fit` runs those fits here; a study runs the same plan through its store.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from evolab.data.rows import Samples, take
+from evolab.data.splits import hold_out, stratified_folds
+from evolab.errors import InputError
+from evolab.learners.adapter import as_learner
+from evolab.learners.base import Learner, Size, Table, Training, on_all_classes
+from evolab.learners.parameters import check_count, check_number
+from evolab.learners.seeds import replica_seeds
+
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fit of a member. Rows count within the ensemble's own training rows."""
+
+    member: int
+    rows: np.ndarray
+    held_out: np.ndarray  # rows that it predicts for `learn`
+    votes: bool  # whether it is the fit that predicts new images
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What an ensemble may learn from: predictions of training rows by fits that did not see them."""
+
+    probabilities: np.ndarray  # (members, rows, classes); NaN where a member has not predicted a row
+    labels: np.ndarray
+    operations: np.ndarray  # (members,)
+    seed: int
+
+    @property
+    def true_class(self) -> np.ndarray:
+        """(members, rows): the probability given to the right class, kept above zero."""
+        return self.probabilities[:, np.arange(len(self.labels)), self.labels].astype(np.float64).clip(min=1e-7)
+
+
+class Ensemble(Learner):
+    """A weighted mean of its members' probabilities, unless a subclass says otherwise."""
+
+    members: Sequence[Any]
+    prefit = False
+
+    def check_parameters(self) -> None:
+        if not isinstance(self.members, list | tuple) or not self.members:
+            raise InputError(f"members must be a list of at least one learner, not {self.members!r}.")
+
+    def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        return [Fit(member, np.arange(len(labels)), NO_ROWS, votes=True) for member in range(len(self.members))]
+
+    def learn(self, evidence: Evidence) -> None:
+        self.weights_ = np.full(len(evidence.operations), 1 / len(evidence.operations))
+
+    def combine(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(members, images, classes) to (images, classes)."""
+        return np.einsum("m,mik->ik", weights / weights.sum(), probabilities)
+
+    def assemble(
+        self, fits: list[Fit], predictions: list[np.ndarray], sizes: list[Size], labels: np.ndarray, seed: int
+    ) -> None:
+        """Learn the weights from each fit's predictions (held-out rows, classes) and size."""
+        voters = [size for fit, size in zip(fits, sizes, strict=True) if fit.votes]
+        seen = np.unique(np.concatenate([fit.held_out for fit in fits]))
+        held_out = np.full((len(voters), len(seen), predictions[0].shape[1]), np.nan, np.float32)
+        for fit, predicted in zip(fits, predictions, strict=True):
+            held_out[fit.member, np.searchsorted(seen, fit.held_out)] = predicted
+        self.tables_ = {}
+        self.learn(Evidence(held_out, labels[seen], np.array([size.operations for size in voters]), seed))
+        kept = sum((size for size, weight in zip(voters, self.weights_, strict=True) if weight), Size())
+        self.size_ = Size(kept.parameters, kept.operations, sum(sizes, Size()).training_operations)
+
+    def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
+        """How the members (members, test images, classes) fare alone, against each other and in growing numbers."""
+        members = self._member_table(probabilities, accuracy, self.weights_)
+        order = np.argsort(-self.weights_, kind="stable")
+        # Equal members have no natural order, so each takes a turn at being first.
+        orders = [np.roll(order, -start) for start in range(1 if np.ptp(self.weights_) else min(len(order), 10))]
+        counts = list(range(1, len(order) + 1))
+        curve = [
+            float(np.mean([accuracy(self.combine(probabilities[o[:n]], self.weights_[o[:n]])) for o in orders]))
+            for n in counts
+        ]
+        return {"members": members, "ensemble_size": {"members": counts, "test_accuracy": curve}}
+
+    def _member_table(
+        self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float], weights: np.ndarray
+    ) -> Table:
+        predicted = probabilities.argmax(axis=2)
+        others = max(1, len(predicted) - 1)
+        return {
+            "member": list(range(1, len(predicted) + 1)),
+            "weight": weights.tolist(),
+            "test_accuracy": [accuracy(own) for own in probabilities],
+            "disagreement": [float((predicted != own).mean(axis=1).sum() / others) for own in predicted],
+        }
+
+    def _fit(self, training: Training) -> None:
+        samples, labels = training.samples, self.classes_[training.labels]
+        groups = np.arange(len(labels)) if training.groups is None else training.groups
+        fits = self.plan(training.labels, groups, training.seed)
+        if self.prefit:
+            self._check_prefit()
+        seeds = replica_seeds(training.seed, [repr(member.get_params()) for member in self.members])
+        self.members_: list[Any] = []
+        predictions, sizes = [], []
+        for fit in fits:
+            model = self.members[fit.member]
+            if not self.prefit:
+                model = as_learner(model).set_params(random_state=seeds[fit.member], **fit.overrides)
+                model.fit(take(samples, fit.rows), labels[fit.rows], groups[fit.rows])
+            predictions.append(self._ask(model, take(samples, fit.held_out)))
+            sizes.append(getattr(model, "size_", Size()))
+            if fit.votes:
+                self.members_.append(model)
+        self.assemble(fits, predictions, sizes, training.labels, training.seed)
+        self.members_ = [model if weight else None for model, weight in zip(self.members_, self.weights_, strict=True)]
+
+    def _predict_proba(self, samples: Samples) -> np.ndarray:
+        kept = np.flatnonzero(self.weights_)
+        return self.combine(np.stack([self._ask(self.members_[m], samples) for m in kept]), self.weights_[kept])
+
+    def _ask(self, model: Any, samples: Samples) -> np.ndarray:
+        if not len(samples):
+            return np.empty((0, len(self.classes_)), np.float32)
+        probabilities = model.predict_proba(samples if isinstance(model, Learner) else np.asarray(samples))
+        return on_all_classes(probabilities, np.searchsorted(self.classes_, model.classes_), len(self.classes_))
+
+    def _check_prefit(self) -> None:
+        for model in self.members:
+            check_is_fitted(model)
+            if extra := set(model.classes_.tolist()) - set(self.classes_.tolist()):
+                raise InputError(f"A fitted member knows classes that these labels lack: {sorted(extra)}.")
+
+
+class LearnedEnsemble(Ensemble):
+    """Learns its weights on inner folds, or on one held-out `validation_fraction`, of the training rows."""
+
+    folds: int
+    validation_fraction: float | None
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_count("folds", self.folds, least=2)
+        check_number("validation_fraction", self.validation_fraction, 0.01, 0.5, optional=True)
+
+    def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        if self.validation_fraction is None:
+            partitions = stratified_folds(labels, groups, self.folds, seed)
+        else:
+            partitions = [hold_out(labels, groups, self.validation_fraction, seed)]
+        voters = super().plan(labels, groups, seed)
+        return voters + [Fit(voter.member, *partition, votes=False) for voter in voters for partition in partitions]

@@ -1,0 +1,121 @@
+"""A random forest whose grid search reads every tree count and depth off one forest a fold."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+
+from evolab.data.rows import Samples
+from evolab.errors import InputError
+from evolab.learners.base import Learner, Size, Training
+from evolab.learners.features import Features
+from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
+from evolab.learners.parameters import check_count, check_text
+
+OWN_SETTINGS = ("n_estimators", "max_depth", "max_features", "min_samples_leaf", "criterion", "class_weight")
+
+
+class RandomForest(Learner):
+    """`grid` maps any parameters of scikit-learn's forest to lists of values, tried in `folds` inner folds."""
+
+    def __init__(
+        self,
+        n_estimators: int = 200,
+        max_depth: int | None = None,
+        max_features: str | float | None = "sqrt",
+        min_samples_leaf: int = 1,
+        criterion: str = "gini",
+        class_weight: str | None = None,
+        grid: Grid | None = None,
+        folds: int = 5,
+        features: str = "pixels",
+        size: int | None = None,
+        n_jobs: int = -1,
+        device: str = "auto",
+        random_state: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.criterion = criterion
+        self.class_weight = class_weight
+        self.grid = grid
+        self.folds = folds
+        self.features = features
+        self.size = size
+        self.n_jobs = n_jobs
+        self.device = device
+        self.random_state = random_state
+
+    def check_parameters(self) -> None:
+        check_count("folds", self.folds, least=2)
+        check_count("size", self.size, optional=True)
+        check_text("features", self.features)
+        check_grid(self.grid or {}, RandomForestClassifier().get_params())
+        for point in grid_points(self.grid or {}):
+            try:
+                self._forest(point, 0)._validate_params()
+            except ValueError as error:
+                raise InputError(str(error)) from error
+
+    def _fit(self, training: Training) -> None:
+        self.features_ = Features(self.features, self.size, device=self.device).fit(training.samples)
+        table, labels = self.features_.transform(training.samples), training.labels
+
+        def score(points: list[Point], train: np.ndarray, held_out: np.ndarray) -> list[float]:
+            cuts = [(p.get("n_estimators", self.n_estimators), p.get("max_depth", self.max_depth)) for p in points]
+            depths = [depth for _, depth in cuts]
+            largest = {"n_estimators": max(n for n, _ in cuts), "max_depth": None if None in depths else max(depths)}
+            forest = self._forest(points[0] | largest, training.seed).fit(
+                np.asfortranarray(table[train]), labels[train]
+            )
+            votes = staged_votes(forest, table[held_out], cuts)
+            return [np.mean(forest.classes_[votes[cut].argmax(axis=1)] == labels[held_out]) for cut in cuts]
+
+        best: Point = {}
+        if self.grid:
+            # A pruned or best-first tree cut at a depth is not the tree that would have grown to that depth.
+            reshaped = self.grid.keys() & {"ccp_alpha", "max_leaf_nodes"}
+            staged = ["n_estimators"] if reshaped else ["n_estimators", "max_depth"]
+            best = keep_search(self, search_grid(self.grid, staged, training, self.folds, score))
+        # A split reads one feature of many rows, which column order keeps together in memory.
+        self.forest_ = self._forest(best, training.seed).fit(np.asfortranarray(table), labels)
+        self.feature_importances_ = self.forest_.feature_importances_
+        # Threads would add the trees' votes in whichever order they finish.
+        self.forest_.set_params(n_jobs=1)
+        self._describe()
+
+    def _predict_proba(self, samples: Samples) -> np.ndarray:
+        return self.forest_.predict_proba(self.features_.transform(samples))
+
+    def _forest(self, point: Point, seed: int) -> RandomForestClassifier:
+        settings: dict[str, Any] = {name: getattr(self, name) for name in OWN_SETTINGS}
+        return RandomForestClassifier(**settings | {"n_jobs": self.n_jobs, "random_state": seed} | point)
+
+    def _describe(self) -> None:
+        trees = [estimator.tree_ for estimator in self.forest_.estimators_]
+        visits = [tree.weighted_n_node_samples for tree in trees]
+        comparisons = sum(visited.sum() / visited[0] - 1 for visited in visits)
+        self.size_ = self.features_.size_ + Size(sum(tree.node_count for tree in trees), round(comparisons))
+        self.tables_ |= self.features_.importance_table(self.feature_importances_)
+
+
+def staged_votes(
+    forest: RandomForestClassifier, table: np.ndarray, cuts: list[tuple[int, int | None]]
+) -> dict[tuple[int, int | None], np.ndarray]:
+    """For each (trees, depth): the summed class shares (rows, classes) of the first trees, cut at that depth."""
+    totals = {depth: np.zeros((len(table), len(forest.classes_))) for _, depth in cuts}
+    votes = {}
+    for count, estimator in enumerate(forest.estimators_, start=1):
+        tree = estimator.tree_
+        leaves, node_depths = tree.apply(table), tree.compute_node_depths() - 1
+        for depth, total in totals.items():
+            nodes = leaves
+            if depth is not None and depth < tree.max_depth:
+                # Nodes are numbered depth-first, so a leaf's ancestor is the last shallow node before it.
+                nodes = np.maximum.accumulate(np.where(node_depths <= depth, np.arange(tree.node_count), 0))[leaves]
+            total += tree.value[nodes, 0]
+            if (count, depth) in cuts:
+                votes[count, depth] = total.copy()
+    return votes

@@ -1,0 +1,125 @@
+"""Hyperparameter search for any learner, inside its training rows."""
+
+from typing import Any
+
+import numpy as np
+
+from evolab.data.rows import Samples, take
+from evolab.data.splits import stratified_folds
+from evolab.errors import InputError, unknown
+from evolab.learners.adapter import Adapter, as_learner
+from evolab.learners.base import Learner, Size, Training
+from evolab.learners.genetic import Genome, genetic_search
+from evolab.learners.grid import Point, cv_results, grid_points, keep_search
+from evolab.learners.parameters import check_choice, check_count, check_number
+
+
+class Tuned(Learner):
+    """`space` maps parameters to a list of values or a range {"low", "high", "log"}; whole bounds give integers.
+
+    "grid" tries every point; "random" and "genetic" try at most `budget` different ones.
+    """
+
+    def __init__(
+        self,
+        learner: Any = None,
+        space: dict[str, Any] | None = None,
+        method: str = "grid",
+        budget: int = 20,
+        folds: int = 3,
+        random_state: int | None = None,
+    ) -> None:
+        self.learner = learner
+        self.space = space
+        self.method = method
+        self.budget = budget
+        self.folds = folds
+        self.random_state = random_state
+
+    def check_parameters(self) -> None:
+        check_choice("method", self.method, ("grid", "random", "genetic"))
+        check_count("budget", self.budget)
+        check_count("folds", self.folds, least=2)
+        if not isinstance(self.space, dict) or not self.space:
+            raise InputError("space must map at least one parameter to a list of values or a range.")
+        for name, values in self.space.items():
+            if isinstance(values, dict) and self.method != "grid":
+                _check_range(name, values)
+            elif not isinstance(values, list | tuple) or not values:
+                raise InputError(f"space.{name} must be a list of values (or a range, outside a grid search).")
+        for gene in (0.0, 1.0):
+            self._candidate(self._point((gene,) * len(self.space)), 0).check_parameters()
+
+    def _fit(self, training: Training) -> None:
+        samples, labels = training.samples, training.labels
+        groups = np.arange(len(labels)) if training.groups is None else training.groups
+        partitions = stratified_folds(labels, groups, self.folds, training.seed)
+        tried: dict[str, tuple[Point, list[float]]] = {}
+        sizes = []
+
+        def error(point: Point) -> float:
+            if repr(point) not in tried:
+                if self.method != "grid" and len(tried) == self.budget:
+                    return 1.0
+                scores = []
+                for train, held_out in partitions:
+                    model = self._candidate(point, training.seed).fit(
+                        take(samples, train), labels[train], groups[train]
+                    )
+                    probabilities = model.predict_proba(take(samples, held_out))
+                    right = model.classes_[probabilities.argmax(axis=1)] == labels[held_out]
+                    scores.append(right.mean() if np.isfinite(probabilities).all() else 0.0)
+                    sizes.append(model.size_)
+                tried[repr(point)] = point, scores
+            return 1 - float(np.mean(tried[repr(point)][1]))
+
+        self._search(error, training.seed)
+        points, scores = zip(*tried.values(), strict=True)
+        results = cv_results(list(points), np.array(scores).T)
+        best = keep_search(self, results, "grid" if self.method == "grid" else "tuning")
+        self.best_estimator_ = self._candidate(best, training.seed).fit(samples, labels, groups, training.monitor)
+        self.tables_ = self.best_estimator_.tables_ | self.tables_
+        self.size_ = self.best_estimator_.size_ + Size(training_operations=sum(sizes, Size()).training_operations)
+
+    def _predict_proba(self, samples: Samples) -> np.ndarray:
+        return self.best_estimator_.predict_proba(samples)
+
+    def _search(self, error: Any, seed: int) -> None:
+        space = self.space or {}
+        # More draws than the budget, since a small space repeats its points.
+        drawn = [tuple(genes) for genes in np.random.default_rng(seed).random((20 * self.budget, len(space))).tolist()]
+        if self.method == "genetic":
+            first = drawn[: max(4, self.budget // 4)]
+            genetic_search(lambda genome: (error(self._point(genome)),), first, 40, seed)
+        else:
+            for point in grid_points(space) if self.method == "grid" else map(self._point, drawn):
+                error(point)
+
+    def _point(self, genome: Genome) -> Point:
+        space = sorted((self.space or {}).items())
+        return {name: _value(values, gene) for (name, values), gene in zip(space, genome, strict=True)}
+
+    def _candidate(self, point: Point, seed: int) -> Learner:
+        model = as_learner(self.learner)
+        known = model.get_params()
+        for name, value in point.items():
+            path = f"classifier__{name}" if isinstance(model, Adapter) and name not in known else name
+            if path not in known:
+                raise unknown("parameter to tune", name, [key.removeprefix("classifier__") for key in known])
+            model.set_params(**{path: value})
+        return model.set_params(random_state=seed)
+
+
+def _check_range(name: str, bounds: dict[str, Any]) -> None:
+    for key in bounds.keys() - {"low", "high", "log"}:
+        raise unknown(f"key in space.{name}", key, ("low", "high", "log"))
+    check_number(f"space.{name}.low", bounds.get("low"), 1e-300 if bounds.get("log") else -np.inf)
+    check_number(f"space.{name}.high", bounds.get("high"), bounds["low"])
+
+
+def _value(values: Any, gene: float) -> Any:
+    if not isinstance(values, dict):
+        return values[min(int(gene * len(values)), len(values) - 1)]
+    low, high = values["low"], values["high"]
+    value = min(high, low * (high / low) ** gene if values.get("log") else low + gene * (high - low))
+    return round(value) if isinstance(low, int) and isinstance(high, int) else float(value)

@@ -1,0 +1,212 @@
+"""What a study file may say, and errors that name the key."""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+import msgspec
+from msgspec import Meta, Struct
+
+from evolab.errors import InputError, unknown
+
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Repeats = Annotated[int, Meta(ge=1, le=1000)]
+Fraction = Annotated[float, Meta(gt=0, lt=1)]
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss"]
+Section = TypeVar("Section", bound=Struct)
+
+
+class Data(Struct, frozen=True):
+    name: Annotated[str, Meta(min_length=1)]
+    size: Annotated[int, Meta(ge=4, le=2048)] | None = None
+    per_class: Count | None = None
+    test_per_class: Count | None = None
+    stand_in: str | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
+
+
+class Protocol(Struct, frozen=True):
+    kind: Literal["kfold", "fixed", "holdout", "duplicated"] | None = None
+    folds: Annotated[int, Meta(ge=2, le=1000)] | None = None
+    repeats: Repeats | None = None
+    seeds: Repeats | None = None
+    test_fraction: Fraction | None = None
+    learners: Annotated[list[str], Meta(min_length=1)] | None = None
+
+
+class Members(Struct, frozen=True):
+    of: str
+    count: Repeats = 1
+
+
+class Match(Struct, frozen=True):
+    learner: str
+    on: Literal["parameters", "compute"]
+
+
+class Entry(Struct, frozen=True):
+    """One `[learners.ID]` table."""
+
+    kind: str
+    parameters: dict[str, Any] = {}
+    members: list[Members] = []
+    match: Match | None = None
+    tune: dict[str, Any] | None = None
+    published: Fraction | Literal[1] | dict[str, float] | None = None
+
+
+class Question(Struct, frozen=True):
+    a: str | Annotated[list[str], Meta(min_length=1)]
+    b: str
+    ask: str = ""
+    metric: Metric | None = None
+    protocol: str | None = None
+    margin: Annotated[float, Meta(ge=0, le=1)] | None = None
+    primary: bool = False
+
+    @property
+    def challengers(self) -> list[str]:
+        return [self.a] if isinstance(self.a, str) else self.a
+
+
+class Extras(Struct, frozen=True):
+    """Parts of a report that show the user's pictures, so only on request."""
+
+    gallery: bool = False
+    activations: bool = False
+
+
+class Study(Struct, frozen=True):
+    data: Data
+    learners: dict[str, Entry]
+    protocols: dict[str, Protocol] = {}
+    questions: list[Question] = []
+    title: str = ""
+    about: str = ""
+    seed: Annotated[int, Meta(ge=0)] = 0
+    threads: Annotated[int, Meta(ge=1, le=256)] = 1
+    margin: Annotated[float, Meta(ge=0, le=1)] = 0.01
+    time_limit: Annotated[float, Meta(gt=0)] | None = None
+    sealed: Fraction | None = None
+    report: Extras = Extras()
+
+    def learners_of(self, protocol: str) -> list[str]:
+        return list(dict.fromkeys(self.protocols[protocol].learners or self.learners))
+
+    def pairs(self, question: Question) -> list[tuple[str, str]]:
+        """(protocol, challenger) for each comparison that `question` calls for."""
+        protocols = [question.protocol] if question.protocol else self.protocols
+        return [(p, a) for p in protocols for a in question.challengers if {a, question.b} <= {*self.learners_of(p)}]
+
+
+def parse_study(table: dict[str, Any]) -> Study:
+    """Check a study file's table. Learner parameters are checked later, by the learners themselves."""
+    table = dict(table)
+    if "data" in table:
+        data = table["data"]
+        table["data"] = _section(Data, {"name": data} if isinstance(data, str) else data, "data")
+    protocols = _tables(table.get("protocols") or {"main": {}}, "protocols")
+    table["protocols"] = {name: _section(Protocol, body, f"protocols.{name}") for name, body in protocols.items()}
+    learners = _tables(table.get("learners", {}), "learners")
+    table["learners"] = {name: _entry(name, learners) for name in learners}
+    questions = table.get("questions", [])
+    if not isinstance(questions, list):
+        raise InputError("questions must be a list: start each with [[questions]], in double brackets.")
+    table["questions"] = [_section(Question, body, f"questions.{index}") for index, body in enumerate(questions)]
+    table["report"] = _section(Extras, table.get("report", {}), "report")
+    study = _section(Study, table, "")
+    _check_references(study)
+    return study
+
+
+def _section(kind: type[Section], table: Any, where: str) -> Section:
+    prefix = f"{where}." if where else ""
+    if not isinstance(table, dict):
+        raise InputError(f"{where} must be a table, not {table!r}.")
+    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    values = {}
+    for key, value in table.items():
+        if key not in fields:
+            raise unknown("key", prefix + key, [prefix + name for name in fields])
+        try:
+            values[key] = msgspec.convert(value, fields[key].type)
+        except msgspec.ValidationError as error:
+            for option in (fields[key].type, *get_args(fields[key].type)):
+                if get_origin(option) is Literal and isinstance(get_args(option)[0], str):
+                    raise unknown(prefix + key, value, get_args(option)) from error
+            raise InputError(f"{prefix}{key} cannot be {value!r}. {error}.") from error
+    for name, field in fields.items():
+        if field.required and name not in values:
+            raise InputError(f"The study lacks {prefix}{name}.")
+    return kind(**values)
+
+
+def _tables(tables: Any, where: str) -> dict[str, dict[str, Any]]:
+    if not isinstance(tables, dict) or not all(isinstance(body, dict) for body in tables.values()):
+        raise InputError(f"Give each of the {where} its own table, such as [{where}.my_name].")
+    # These names become file names.
+    for name in tables:
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII):
+            raise InputError(f"{where}.{name}: use up to 64 letters, digits, _ and - in this name.")
+    if len({name.lower() for name in tables}) < len(tables):
+        raise InputError(f"Two {where} differ only in case; rename one.")
+    return tables
+
+
+def _entry(name: str, learners: dict[str, dict[str, Any]]) -> Entry:
+    where, body = f"learners.{name}", _inherited(name, learners, ())
+    own = {key: body.pop(key) for key in ("kind", "members", "match", "tune", "published") if key in body}
+    if "random_state" in body:
+        raise InputError(f"{where}.random_state: each split draws its own seeds; set the study's `seed` instead.")
+    members = own.get("members", [])
+    own["members"] = [
+        _section(Members, {"of": member} if isinstance(member, str) else member, f"{where}.members")
+        for member in (members if isinstance(members, list) else [members])
+    ]
+    if "match" in own:
+        own["match"] = _section(Match, own["match"], f"{where}.match")
+    return _section(Entry, own | {"parameters": body}, where)
+
+
+def _inherited(name: str, learners: dict[str, dict[str, Any]], heirs: tuple[str, ...]) -> dict[str, Any]:
+    body = dict(learners[name])
+    parent = body.pop("like", None)
+    if parent is None:
+        return {"kind": name} | body
+    if parent not in list(learners):
+        raise unknown(f"learner in learners.{name}.like", parent, learners)
+    if name in heirs:
+        raise InputError(f"learners.{name}.like leads back to {name} itself.")
+    settings = _inherited(parent, learners, (*heirs, name))
+    settings.pop("published", None)
+    return settings | body
+
+
+def _check_references(study: Study) -> None:
+    def check(where: str, *names: str) -> None:
+        for name in names:
+            if name not in study.learners:
+                raise unknown(f"learner in {where}", name, study.learners)
+
+    if not study.learners:
+        raise InputError("The study has no learner. Add a table such as [learners.cnn].")
+    for name, entry in study.learners.items():
+        check(f"learners.{name}.members", *(members.of for members in entry.members))
+        check(f"learners.{name}.match", *([entry.match.learner] if entry.match else []))
+    for name, protocol in study.protocols.items():
+        check(f"protocols.{name}.learners", *protocol.learners or ())
+    for index, question in enumerate(study.questions):
+        check(f"questions.{index}", *question.challengers, question.b)
+        if question.protocol and question.protocol not in study.protocols:
+            raise unknown(f"protocol in questions.{index}", question.protocol, study.protocols)
+        if question.b in question.challengers:
+            raise InputError(f"questions.{index} compares {question.b} with itself.")
+        for a in {*question.challengers} - {a for _, a in study.pairs(question)}:
+            raise InputError(f"questions.{index}: no protocol of this question runs both {a} and {question.b}.")
+    primary = [pair for question in study.questions if question.primary for pair in study.pairs(question)]
+    if len(primary) > 1:
+        raise InputError("Only one comparison can be primary: one question, with one `a` and one protocol.")
+    if study.sealed and not primary:
+        raise InputError("A sealed hold-out answers the primary question: mark one with `primary = true`.")

@@ -1,0 +1,66 @@
+"""A study's data: its own, or the declared stand-in."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from evolab.data.audit import Audit, audit
+from evolab.data.dataset import Dataset
+from evolab.data.load import load
+from evolab.data.named import NAMED
+from evolab.errors import UnavailableError
+from evolab.study.files import StudyFile
+from evolab.study.progress import say
+from evolab.study.protocols import Layout
+from evolab.study.trial import TrialData
+
+SKIPPED_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Inputs:
+    dataset: Dataset
+    audit: Audit
+    stands_in_for: str | None = None
+
+    @property
+    def layout(self) -> Layout:
+        split = self.dataset.split
+        if split is None:
+            test = np.zeros(len(self.dataset.labels), bool)
+        else:
+            test = split == ("test" if "test" in split else "validation")
+        return Layout(self.dataset.labels, self.audit.units, test, self.dataset.classes)
+
+    @property
+    def trial_data(self) -> TrialData:
+        return TrialData(self.dataset.images, self.dataset.labels, self.audit.units, len(self.dataset.classes))
+
+
+def load_dataset(file: StudyFile, name: str | None = None) -> Dataset:
+    settings = msgspec.structs.asdict(file.study.data)
+    del settings["stand_in"]
+    own = settings.pop("name")
+    name = name or own
+    return load(name if name in NAMED or name == file.options.data else file.locate(name), **settings)
+
+
+def load_inputs(file: StudyFile) -> Inputs:
+    data, stands_in_for = file.study.data, None
+    try:
+        dataset = load_dataset(file)
+    except UnavailableError as error:
+        if not data.stand_in or file.options.data or any(c.startswith("data.name") for c in file.options.set):
+            raise
+        say(f"{error}\nRunning on the stand-in {data.stand_in} instead: the results say nothing about {data.name}.")
+        dataset, stands_in_for = load_dataset(file, data.stand_in), data.name
+    name_skipped(dataset)
+    return Inputs(dataset, audit(dataset), stands_in_for)
+
+
+def name_skipped(dataset: Dataset) -> None:
+    for skipped in dataset.skipped[:SKIPPED_SHOWN]:
+        say(f"Skipped {skipped.name}: {skipped.reason}")
+    if len(dataset.skipped) > SKIPPED_SHOWN:
+        say(f"Skipped {len(dataset.skipped) - SKIPPED_SHOWN} more; `evolab inspect` names them all.")

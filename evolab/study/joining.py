@@ -1,0 +1,37 @@
+"""An ensemble's trial, computed from the trials of its members."""
+
+import time
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+
+from evolab.study.specs import shell
+from evolab.study.trial import Task, Trial, TrialData
+
+
+@dataclass(frozen=True, eq=False)
+class Join(Task):
+    fits: tuple[Any, ...] = ()
+    parts: tuple[Task, ...] = ()  # one a fit; it predicts the test rows if it votes, and then its held-out rows
+
+
+def run_join(data: TrialData, join: Join, trials: list[Trial]) -> Trial:
+    from threadpoolctl import threadpool_limits
+
+    from evolab.learners.base import Size
+
+    start = time.perf_counter()
+    ensemble, tested = shell(join.spec), len(join.test)
+    held_out = [trial.probabilities[tested * fit.votes :] for fit, trial in zip(join.fits, trials, strict=True)]
+    votes = np.stack([trial.probabilities[:tested] for fit, trial in zip(join.fits, trials, strict=True) if fit.votes])
+    with threadpool_limits(1):
+        sizes = [Size(*trial.size) for trial in trials]
+        ensemble.assemble(list(join.fits), held_out, sizes, data.labels[join.train], join.seed)
+        probabilities = ensemble.combine(votes, ensemble.weights_).astype(np.float32)
+    tables = {}
+    if join.watched:
+        truth = data.labels[join.test]
+        described = ensemble.describe(votes, lambda predicted: float(np.mean(predicted.argmax(axis=1) == truth)))
+        tables = (described or trials[0].tables) | ensemble.tables_
+    return Trial(probabilities, astuple(ensemble.size_), tables, seconds=time.perf_counter() - start)

@@ -1,0 +1,54 @@
+"""From a study's `[learners]` tables to specs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from evolab.errors import InputError
+from evolab.learners.pretraining import DEFAULT_BACKBONE
+from evolab.study.files import PATH_PARAMETERS, StudyFile
+from evolab.study.specs import IMPORTED, Spec, is_ensemble
+
+
+@contextmanager
+def blaming(learner: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+        raise InputError(message if message.startswith("learners.") else f"learners.{learner}: {message}") from error
+
+
+def resolve_specs(file: StudyFile) -> dict[str, Spec]:
+    def resolve(name: str, users: tuple[str, ...]) -> Spec:
+        entry = file.study.learners[name]
+        with blaming(name):
+            if name in users:
+                raise InputError("it is its own member or match.")
+            if entry.members and not is_ensemble(entry.kind):
+                raise InputError(f"{entry.kind} is not an ensemble, so it takes no members.")
+            if is_ensemble(entry.kind) and not entry.members:
+                raise InputError('an ensemble needs members, such as members = { of = "single_cnn", count = 5 }.')
+            if entry.kind == IMPORTED and (entry.tune or not isinstance(entry.parameters.get("path"), str)):
+                raise InputError('imported predictions take one setting: path = "FILE.csv".')
+            users = (*users, name)
+            members = tuple(spec for m in entry.members for spec in [resolve(m.of, users)] * m.count)
+            match = entry.match and (entry.match.on, resolve(entry.match.learner, users))
+        paths = {key: value for key, value in entry.parameters.items() if key in PATH_PARAMETERS and _named(value)}
+        parameters = entry.parameters | {key: file.locate(value) for key, value in paths.items()}
+        return Spec(entry.kind, parameters, members, match or None, entry.tune)
+
+    file.make_plugins_importable()
+    return {name: resolve(name, ()) for name in file.study.learners}
+
+
+def backbones(kind: str, parameters: dict[str, Any], tune: dict[str, Any] | None = None) -> list[str]:
+    """The pretrained backbones that one learner reads or tries, its members aside."""
+    key, default = ("backbone", DEFAULT_BACKBONE) if kind == "transfer" else ("features", None)
+    space = (tune or {}).get("space")
+    names = space.get(key) if isinstance(space, dict) else None
+    return [name for name in (names if isinstance(names, list) else [parameters.get(key, default)]) if _named(name)]
+
+
+def _named(value: object) -> bool:
+    return isinstance(value, str) and value not in ("pixels", "pooled", "")

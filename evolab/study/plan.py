@@ -1,0 +1,122 @@
+"""The trials that a study needs, each under a key that covers all that can change its result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import psutil
+from msgspec.structs import replace
+
+from evolab.data.dataset import Dataset
+from evolab.errors import InputError
+from evolab.learners.seeds import replica_seeds
+from evolab.study.definition import Study
+from evolab.study.joining import Join
+from evolab.study.lineup import blaming
+from evolab.study.protocols import Split, Splits
+from evolab.study.sources import code_of, digest, named_files, versions
+from evolab.study.specs import Spec, shell
+from evolab.study.trial import Task, TrialData
+
+MAX_TRIALS = 100_000
+MEMORY_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Plan:
+    runs: dict[str, dict[str, list[list[Task]]]]  # protocol, learner, split, replica
+    tasks: dict[str, Task]  # by key; an ensemble comes after its parts
+    owners: dict[str, str]  # the learner id that each key is counted under
+
+
+def parts_of(task: Task) -> Iterator[Task]:
+    """`task` and all that it is joined from."""
+    if isinstance(task, Join):
+        for part in task.parts:
+            yield from parts_of(part)
+    yield task
+
+
+class Planner:
+    def __init__(self, study: Study, dataset: Dataset, data: TrialData, device: str) -> None:
+        self.study, self.dataset, self.data = study, dataset, data
+        self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
+        if not dataset.mirrorable:
+            self.defaults["flip"] = False
+        self._identities: dict[str, str] = {}
+        self._trials = self._bytes = 0
+        self._memory = MEMORY_SHARE * psutil.virtual_memory().total
+
+    def plan(self, specs: dict[str, Spec], protocols: dict[str, Splits]) -> Plan:
+        self._check_limits(sum(len(p.splits) * _least_fits(specs[n]) for p in protocols.values() for n in p.learners))
+        plan = Plan({}, {}, {})
+        names = {digest(spec): name for name, spec in reversed(specs.items())}
+        for protocol, splits in protocols.items():
+            plan.runs[protocol] = {name: [] for name in splits.learners}
+            for index, split in enumerate(splits.splits):
+                roots = {}
+                for name in splits.learners:
+                    with blaming(name):
+                        roots[name] = self._task(specs[name], split, True, self.study.report.activations and not index)
+                parts = [(name, part) for name, root in roots.items() for part in parts_of(root)]
+                for name, part in parts:
+                    plan.tasks.setdefault(part.key, part)
+                    plan.owners.setdefault(part.key, names.get(digest(part.spec), name))
+                for name, root in roots.items():
+                    # A learner is judged by all of its seeds that ensembles fit, not by whichever came first.
+                    replicas = {p.key: p for _, p in parts if p.test is split.test and p.spec == root.spec}
+                    plan.runs[protocol][name].append(list(({root.key: root} | replicas).values()))
+        return plan
+
+    def fit_id(self, split: Split | Task) -> str:
+        """Names the images that a fit learns from and predicts, their training labels, and its seed."""
+        train, test = split.train, split.test
+        arrays = (self.dataset.digests[train], self.data.labels[train], self.data.groups(train))
+        contents = [digest(array.tobytes()) for array in (*arrays, self.dataset.digests[test])]
+        return digest([contents, self.data.samples.shape[1:], self.data.classes, split.seed])[:20]
+
+    def _task(self, spec: Spec, split: Split, watched: bool, activations: bool) -> Task:
+        self._trials += 1
+        self._bytes += 8 * (len(split.train) + len(split.test)) + 4 * len(split.test) * self.data.classes
+        self._check_limits(self._trials)
+        activations = activations and watched
+        truth = digest(self.data.labels[split.test].tobytes()) if watched else None
+        covered = [self._identity(spec), self.fit_id(split), truth, activations]
+        shared = (spec, split.train, split.test, split.seed, self.defaults, watched, activations)
+        if not spec.joins:
+            return Task(digest(covered), *shared)
+        fits = shell(spec).plan(self.data.labels[split.train], self.data.groups(split.train), split.seed)
+        seeds = replica_seeds(split.seed, spec.members)
+        parts = []
+        for fit in fits:
+            member, held_out = spec.members[fit.member], split.train[fit.held_out]
+            plain = fit.votes and not len(held_out) and np.array_equal(fit.rows, np.arange(len(split.train)))
+            test = split.test if plain else np.r_[split.test, held_out] if fit.votes else held_out
+            member = replace(member, parameters=member.parameters | fit.overrides)
+            inner = Split(split.train[fit.rows], test, seeds[fit.member])
+            parts.append(self._task(member, inner, watched and plain and inner.seed == split.seed, activations))
+        return Join(digest([covered, [part.key for part in parts]]), *shared, tuple(fits), tuple(parts))
+
+    def _identity(self, spec: Spec) -> str:
+        known = digest(spec)
+        if known not in self._identities:
+            code = code_of(spec)
+            defaults = self.defaults if "torch" in code.libraries else self.defaults | {"device": None}
+            files = list(named_files(spec).values())
+            self._identities[known] = digest([known, code.digest, versions(code.libraries), files, defaults])
+        return self._identities[known]
+
+    def _check_limits(self, trials: int) -> None:
+        if trials > MAX_TRIALS:
+            raise InputError(f"This study needs over {MAX_TRIALS:,} trials. Use fewer repeats, learners or members.")
+        if self._bytes > self._memory:
+            raise InputError(
+                f"This study's splits and predictions need over {self._memory / 1e9:.1f} GB, half of this machine's "
+                "memory. Use fewer repeats, learners or images."
+            )
+
+
+def _least_fits(spec: Spec) -> int:
+    counts = {id(member): _least_fits(member) for member in {id(m): m for m in spec.members}.values()}
+    return sum(counts[id(member)] for member in spec.members) or 1

@@ -1,0 +1,55 @@
+"""Progress on the terminal, with the time left."""
+
+import sys
+import time
+from collections import Counter, defaultdict
+from statistics import mean
+
+LOG_INTERVAL = 20  # seconds between lines where the output is not a terminal
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class Progress:
+    """Learners differ a thousandfold in time, so each one's remaining trials are costed by its own finished ones."""
+
+    def __init__(self, what: str, owners: list[str], slots: int) -> None:
+        self._what, self._total, self._slots = what, len(owners), slots
+        self._left = Counter(owners)
+        self._seconds: dict[str, list[float]] = defaultdict(list)
+        self._logged = time.monotonic()
+        self._bar = None
+        if sys.stderr.isatty() and owners:
+            from rich.console import Console
+            from rich.progress import BarColumn, TimeElapsedColumn
+            from rich.progress import Progress as Bar
+
+            columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
+            self._bar = Bar(*columns, console=Console(stderr=True), transient=True)
+            self._task = self._bar.add_task(self._line(), total=self._total)
+            self._bar.start()
+
+    def advance(self, owner: str, seconds: float | None) -> None:
+        self._left[owner] -= 1
+        if seconds is not None:
+            self._seconds[owner].append(seconds)
+        if self._bar:
+            self._bar.update(self._task, advance=1, description=self._line())
+        elif time.monotonic() - self._logged > LOG_INTERVAL:
+            self._logged = time.monotonic()
+            say(self._line())
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def _line(self) -> str:
+        line = f"{self._total - self._left.total()} of {self._total} {self._what}"
+        if not self._seconds:
+            return line
+        known = {owner: mean(seconds) for owner, seconds in self._seconds.items()}
+        work = sum(count * known.get(owner, mean(known.values())) for owner, count in self._left.items())
+        minutes, seconds = divmod(round(work / self._slots), 60)
+        return f"{line}, about {minutes}:{seconds:02} left"

@@ -1,0 +1,150 @@
+"""Running a study: plan its trials, take what the store has, and compute the rest."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+
+from evolab.data.rows import take
+from evolab.errors import InputError
+from evolab.study.files import StudyFile
+from evolab.study.imported import importer
+from evolab.study.inputs import Inputs
+from evolab.study.jobs import Executor, Failure, Job, attempt
+from evolab.study.joining import Join, run_join
+from evolab.study.lineup import backbones, blaming, resolve_specs
+from evolab.study.plan import Planner, parts_of
+from evolab.study.progress import Progress, say
+from evolab.study.protocols import make_splits
+from evolab.study.specs import IMPORTED, Spec, check_spec
+from evolab.study.store import Store
+from evolab.study.trial import Task, Trial, TrialData, run_task
+
+SHARD_IMAGES = 64
+OUT_OF_TIME = Failure("the time budget ran out", not_run=True)
+
+
+class Run:
+    """A planned study, and the trials that it has so far."""
+
+    def __init__(self, file: StudyFile, inputs: Inputs, device: str) -> None:
+        self.file, self.inputs, self.device = file, inputs, device
+        self.specs = resolve_specs(file)
+        self.protocols = make_splits(file.study, inputs.layout, file.options.confirm)
+        self.planner = Planner(file.study, inputs.dataset, inputs.trial_data, device)
+        self.plan = self.planner.plan(self.specs, self.protocols)
+        self._store = Store()
+        self.trials = {key: trial for key in self.plan.tasks if (trial := self._store.get(key))}
+        self.cached = frozenset(self.trials)
+        self.failures: dict[str, Failure] = {}
+
+    def missing(self) -> list[Task]:
+        return [task for key, task in self.plan.tasks.items() if key not in self.trials and key not in self.failures]
+
+    def failure_of(self, protocol: str, learner: str) -> Failure | None:
+        parts = [part for runs in self.plan.runs[protocol][learner] for run in runs for part in parts_of(run)]
+        return next((self.failures[part.key] for part in parts if part.key in self.failures), None)
+
+    def check_learners(self, executor: Executor) -> None:
+        """Refuse bad parameters before anything trains. A learner whose trials are all stored has none."""
+        owners = {self.plan.owners[task.key] for task in self.missing()}
+        specs = {name: spec for name, spec in self.specs.items() if name in owners}
+        # Every worker does it, so that they all import their libraries at the same time.
+        copies = min(executor.slots, len(self.missing()))
+        for _, answer in list(executor.run([Job(_check_specs, specs)] * copies)):
+            if isinstance(answer, Failure):
+                raise InputError(answer.cause)
+
+    def complete(self, executor: Executor, deadline: float | None = None) -> None:
+        fits = [task for task in self.missing() if not isinstance(task, Join) and task.spec.kind != IMPORTED]
+        if fits:
+            self.check_learners(executor)
+            self._extract_features(executor, fits, deadline)
+            self._fit(executor, [task for task in fits if task.key not in self.failures], deadline)
+        imported = importer(self.inputs.trial_data.classes)
+        for task in self.missing():
+            if task.spec.kind == IMPORTED:
+                with blaming(self.plan.owners[task.key]):
+                    self._keep(task, imported(task, self.planner.fit_id(task)))
+            elif not isinstance(task, Join):
+                self.failures[task.key] = OUT_OF_TIME
+            elif all(part.key in self.trials for part in task.parts):
+                self._keep(task, attempt(self.inputs.trial_data, Job(self._join, task)))
+
+    def _join(self, data: TrialData, join: Join) -> Trial:
+        return run_join(data, join, [self.trials[part.key] for part in join.parts])
+
+    def _extract_features(self, executor: Executor, tasks: list[Task], deadline: float | None) -> None:
+        """Share each backbone's images among the workers, which would otherwise all extract the same ones."""
+        users: dict[tuple[str, Any], list[Task]] = {}
+        for task in tasks:
+            if _reads_cached_features(task.spec) and self.inputs.dataset.images.ndim == 4:
+                for name in backbones(task.spec.kind, task.spec.parameters):
+                    users.setdefault((name, task.spec.parameters.get("size")), []).append(task)
+        for (name, size), readers in users.items():
+            rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
+            shards = np.array_split(rows, -(-len(rows) // SHARD_IMAGES))
+            jobs = [Job(_extract, (name, size, self.device, shard)) for shard in shards]
+            with closing(Progress(f"batches of {name} features", [name] * len(jobs), executor.slots)) as progress:
+                for _, answer in executor.run(jobs, deadline):
+                    if isinstance(answer, Failure):
+                        self.failures |= {task.key: answer for task in readers}
+                        break
+                    progress.advance(name, answer)
+
+    def _fit(self, executor: Executor, tasks: list[Task], deadline: float | None) -> None:
+        owners = self.plan.owners
+        queues: dict[str, list[Task]] = {}
+        for task in tasks:
+            queues.setdefault(owners[task.key], []).append(task)
+        # Learners take turns, so that the time left is soon known; under a deadline, earlier ones finish first.
+        order = chain(*queues.values()) if deadline else filter(None, chain(*zip_longest(*queues.values())))
+        failed: list[tuple[Spec, Failure]] = []
+
+        def jobs() -> Iterator[Job]:
+            for task in order:
+                if failure := next((failure for spec, failure in failed if spec == task.spec), None):
+                    self.failures[task.key] = failure
+                    progress.advance(owners[task.key], None)
+                else:
+                    yield Job(run_task, task, self.file.study.time_limit)
+
+        with closing(Progress("trials", [owners[task.key] for task in tasks], executor.slots)) as progress:
+            for job, answer in executor.run(jobs(), deadline):
+                self._keep(job.argument, answer)
+                if isinstance(answer, Failure):
+                    failed.append((job.argument.spec, answer))
+                progress.advance(owners[job.argument.key], getattr(answer, "seconds", None))
+
+    def _keep(self, task: Task, answer: Trial | Failure) -> None:
+        if isinstance(answer, Failure):
+            if answer.trace and answer not in self.failures.values():
+                say(f"{self.plan.owners[task.key]} raised an error:\n{answer.trace}")
+            self.failures[task.key] = answer
+        else:
+            self._store.put(task.key, answer)
+            # Read back, so that a fresh trial and a cached one are the same to the last bit.
+            self.trials[task.key] = self._store.get(task.key) or answer
+
+
+def _reads_cached_features(spec: Spec) -> bool:
+    head = spec.parameters.get("head", "logistic") if spec.kind == "transfer" else "logistic"
+    return head == "logistic" or (head == "paper" and spec.parameters.get("augment") is False)
+
+
+def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
+    for name, spec in specs.items():
+        with blaming(name):
+            check_spec(spec)
+
+
+def _extract(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
+    from evolab.learners.backbone_features import BackboneFeatures
+
+    name, size, device, rows = shard
+    start, images = time.perf_counter(), take(data.samples, rows)
+    BackboneFeatures(name, size, device).fit(images).transform(images)
+    return time.perf_counter() - start

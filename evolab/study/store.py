@@ -1,0 +1,39 @@
+"""The content-addressed store of trials."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from evolab.folders import cache_folder, replacing
+from evolab.study.trial import Trial
+
+
+class Store:
+    """One .npz file a trial. Its zip checksums make a damaged entry a miss."""
+
+    def __init__(self) -> None:
+        self.folder = cache_folder("trials")
+
+    def get(self, key: str) -> Trial | None:
+        try:
+            with self._path(key).open("rb") as file, np.load(file) as entry:
+                arrays = dict(entry)
+            facts = json.loads(arrays.pop("facts").tobytes())
+            trial = Trial(arrays.pop("probabilities"), tuple(facts.pop("size")), activations=arrays, **facts)
+            os.utime(self._path(key))  # pruning goes by last use
+        except (OSError, ValueError, EOFError, KeyError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
+            return None
+        return trial
+
+    def put(self, key: str, trial: Trial) -> None:
+        facts = {"size": trial.size, "tables": trial.tables, "seconds": trial.seconds, "peak_bytes": trial.peak_bytes}
+        encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
+        with replacing(self._path(key)) as scratch:
+            np.savez(scratch, allow_pickle=False, probabilities=trial.probabilities, facts=encoded, **trial.activations)
+        (cache_folder("checkpoints") / key).unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.npz"

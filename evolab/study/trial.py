@@ -1,0 +1,95 @@
+"""A trial: one learner, fitted on one split with one seed."""
+
+import resource
+import sys
+import time
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evolab.data.rows import take
+from evolab.study.specs import Spec, build, matched
+
+ACTIVATION_IMAGES = 6
+
+
+@dataclass(frozen=True)
+class TrialData:
+    samples: np.ndarray
+    labels: np.ndarray
+    units: np.ndarray
+    classes: int
+
+    def groups(self, rows: np.ndarray) -> np.ndarray:
+        """The rows' units, numbered so that no row outside them has any bearing on the numbers."""
+        _, first, inverse = np.unique(self.units[rows], return_index=True, return_inverse=True)
+        return first[inverse]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A trial that is yet to be looked up or run."""
+
+    key: str
+    spec: Spec
+    train: np.ndarray
+    test: np.ndarray
+    seed: int
+    defaults: dict[str, Any]
+    watched: bool = False  # whether its curves are wanted
+    activations: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    probabilities: np.ndarray  # float32 (test rows, all classes of the dataset)
+    size: tuple[int, ...]  # parameters, operations, training operations
+    tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    activations: dict[str, np.ndarray] = field(default_factory=dict)
+    seconds: float = 0.0
+    peak_bytes: int = 0
+
+
+def run_task(data: TrialData, task: Task) -> Trial:
+    from evolab.folders import cache_folder
+    from evolab.learners.base import Monitor, on_all_classes
+
+    labels = data.labels[task.train]
+    columns = np.unique(labels)
+    settings = matched(task.spec, task.defaults, data.samples.shape[1:], labels)
+    model = build(task.spec, task.defaults).set_params(random_state=task.seed, **settings)
+    watched = task.test if task.watched else task.test[:1]
+
+    def score(probabilities: np.ndarray) -> dict[str, float]:
+        spread, truth = on_all_classes(probabilities, columns, data.classes), data.labels[watched]
+        likelihood = spread[np.arange(len(truth)), truth].astype(np.float64).clip(min=1e-7)
+        accuracy = np.mean(spread.argmax(axis=1) == truth)
+        return {"test_accuracy": float(accuracy), "test_loss": float(-np.log(likelihood).mean())}
+
+    checkpoint: Path = cache_folder("checkpoints") / task.key
+    start = time.perf_counter()
+    monitor = Monitor(take(data.samples, watched), score, checkpoint)
+    model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor)
+    probabilities = model.predict_proba(take(data.samples, task.test))
+    if not np.isfinite(probabilities).all():
+        checkpoint.unlink(missing_ok=True)
+        raise FloatingPointError("training diverged, and the predictions are not numbers; try a lower learning rate")
+    tables = model.tables_ | ({"matched": {name: [value] for name, value in settings.items()}} if settings else {})
+    activations = {}
+    if task.activations and hasattr(model, "activation_maps"):
+        activations = model.activation_maps(data.samples[activation_rows(task.test)])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Trial(
+        on_all_classes(probabilities, columns, data.classes),
+        tuple(int(count) for count in astuple(model.size_)),
+        tables if task.watched else {},
+        activations,
+        time.perf_counter() - start,
+        peak,
+    )
+
+
+def activation_rows(test: np.ndarray) -> np.ndarray:
+    return test[:: max(1, len(test) // ACTIVATION_IMAGES)][:ACTIVATION_IMAGES]
