@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 # Numbers in flight at once: what a core's cache holds, or enough to keep a GPU busy.
-CPU_BLOCK, GPU_BLOCK = 2**19, 2**26
+CPU_BLOCK, GPU_BLOCK = 2**18, 2**26
 CPU_ROWS, GPU_ROWS = 512, 2**13
 
 

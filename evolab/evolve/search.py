@@ -65,7 +65,7 @@ class Search:
         self.stale = torch.zeros_like(self.age)
         self.history = [self.loss.clone()]
         replay = graph and start.is_cuda and self.strategy.replayable
-        self._replayed = Replayed(self._generation, start.device) if replay else None
+        self._replayed = Replayed(start.device) if replay else None
 
     def _open(self, start: Tensor, spread: float | Tensor) -> Opening:
         runs = len(self.seeds)
@@ -132,7 +132,10 @@ class Search:
             self.generation += 1
             if self.resample:
                 self.resample(self.generation)
-            (self._replayed or self._generation)()
+            if self._replayed:
+                self._replayed(self._generation)
+            else:
+                self._generation()
             self.history.append(self.loss.clone())
         return self
 

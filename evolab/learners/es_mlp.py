@@ -89,7 +89,7 @@ class EvolvedMLP(MLP):
         batches = Batches(len(training.labels), self.search_batch, (training.seed, SEARCH))
         search = WeightSearch(network, scales, BIAS, self.evolve == "all", inputs, training.labels, batches)
         # A zero start has no spread of its own, and without one every random draw would be the same.
-        spread = settings.step_size if self.init == "zero" else 1.0
+        spread = settings.step_size if self.init == "zero" else scales[-1]
         evaluations, losses = search.run(settings, self.generations, training.seed, spread, checkpoint)
         shown = np.unique(np.linspace(0, len(losses) - 1, CURVE_POINTS + 1).round().astype(int))
         self.tables_["search"] = {"evaluations": evaluations[shown].tolist(), "best_loss": losses[shown].tolist()}

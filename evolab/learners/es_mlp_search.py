@@ -17,7 +17,7 @@ from evolab.nets.perceptron import Perceptron
 class WeightSearch:
     """Evolves the output matrix of `network`, or all its matrices, in place.
 
-    A gene is a weight in units of its layer's entry in `scales`, so that one step size suits every layer.
+    A hidden layer's genes are its weights in units of its entry in `scales`, so that one step size suits any width.
     """
 
     def __init__(
@@ -31,13 +31,13 @@ class WeightSearch:
         batches: Batches,
     ) -> None:
         self.network, self.whole, self.inputs, self.labels, self.batches = network, whole, inputs, labels, batches
-        first = 0 if whole else -1
-        self.weights, self.scales = network.weights[first:], scales[first:]
+        self.weights = network.weights if whole else network.weights[-1:]
+        self.scales = [*scales[:-1], 1.0] if whole else [1.0]
         self.genes = sum(weight.numel() for weight in self.weights)
         widths = [len(weight) for weight in self.weights]
         self.loss: LinearLoss | NetworkLoss
         if whole:
-            self.loss = NetworkLoss(*self._batch(0), widths, scales, bias, network.activation.forward)
+            self.loss = NetworkLoss(*self._batch(0), widths, self.scales, bias, network.activation.forward)
         else:  # the output biases are all equal, so the softmax ignores them
             self.loss = LinearLoss(*self._batch(0), widths[0])
 
@@ -45,7 +45,7 @@ class WeightSearch:
         rows = self.batches[generation]
         inputs = self.inputs[rows]
         if not self.whole:
-            inputs = self.network.onward(self.network.first_layer(inputs))[-2].T * self.scales[0]
+            inputs = self.network.onward(self.network.first_layer(inputs))[-2].T
         return inputs, torch.from_numpy(self.labels[rows]).to(inputs.device)
 
     def run(

@@ -102,7 +102,7 @@ class MLP(Learner):
 
         checkpoint = Checkpoint(monitor.checkpoint if monitor else None)
         batches = Batches(len(samples), self.batch_size, (training.seed, DESCENT))
-        with torch.inference_mode():
+        with torch.no_grad():
             network, scales = self._random_network(inputs.width, training, device)
             search_operations = self._improve_start(network, scales, inputs, training, checkpoint)
             rate, labels = float(self.learning_rate), training.labels
@@ -128,9 +128,12 @@ class MLP(Learner):
         default = max(LEAST_HIDDEN, round(math.sqrt(features * training.classes)))
         hidden = [default] if self.hidden is None else self._hidden_widths()
         shapes = list(pairwise([features, *hidden, training.classes]))
-        scales = [math.sqrt(2 / sum(shape)) if self.init == "glorot" else 1.0 for shape in shapes]
-        if self.moments_ is not None and self.init != "glorot":
-            scales[0] = 1 / math.sqrt(features)  # N(0, 1) on standardised inputs would saturate every unit
+        if self.init == "glorot":
+            scales = [math.sqrt(2 / (below + above)) for below, above in shapes]
+        elif self.moments_ is None:
+            scales = [1.0] * len(shapes)
+        else:  # the paper's N(0, 1) is for pixels; on standardised inputs it would saturate every unit
+            scales = [1 / math.sqrt(below) for below, _ in shapes]
         stream = np.random.default_rng([training.seed, WEIGHTS])
         draws = [torch.from_numpy(stream.standard_normal(shape[::-1], np.float32)) for shape in shapes]
         weights = [draw.mul_(scale).to(device) for draw, scale in zip(draws, scales, strict=True)]

@@ -127,6 +127,13 @@ def test_defaults_learn_a_table_of_any_scale(learner):
     assert learner(**FIXED).fit(table[::2], labels[::2]).score(table[1::2], labels[1::2]) > 0.9
 
 
+def test_defaults_learn_wide_features_with_many_classes():
+    rng = np.random.default_rng(0)
+    labels = np.arange(400) % 40
+    table = rng.normal(size=(40, 200))[labels] + 1.5 * rng.normal(size=(400, 200))
+    assert MLP(**FIXED).fit(table[:320], labels[:320]).score(table[320:], labels[320:]) > 0.95
+
+
 @pytest.mark.parametrize("variant", [{"features": "pixels"}, {}, {"batch_size": 16}], ids=str)
 def test_a_monitor_sees_the_model_and_does_not_change_it(stripes, variant):
     images, labels = stripes
