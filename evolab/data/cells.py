@@ -23,9 +23,13 @@ Row = tuple[int, list[str]]
 """A line number and the cells on it."""
 
 
-def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
-    """The header, and the rows under it: not empty, stripped, and as wide as the header."""
-    lines = _excel_rows(file, columns) if file.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(file, columns)
+def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row], str]:
+    """The header; the rows under it, not empty, stripped and as wide as the header; and the separator, if any."""
+    if file.suffix.lower() in (".xlsx", ".xlsm"):
+        lines, delimiter = _excel_rows(file, columns), ""
+    else:
+        encoding, delimiter = _text_format(file, columns)
+        lines = _text_rows(file, encoding, delimiter)
     stripped = ((line, [composed(cell).strip("\ufeff\u200b\0").strip() for cell in cells]) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     head = list(islice(rows, HEAD_ROWS))
@@ -48,7 +52,7 @@ def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row]]:
             if cells != header:  # repeated where files were joined
                 yield line, cells
 
-    return header, body()
+    return header, body(), delimiter
 
 
 def _known_headers(columns: Columns) -> set[str]:
@@ -66,16 +70,21 @@ def _header_position(rows: list[list[str]], columns: Columns) -> int:
     return next((row for row in full if row < first_data and known & set(map(plain, rows[row]))), full[0])
 
 
-def _text_rows(file: Path, columns: Columns) -> Iterator[Row]:
+def _text_format(file: Path, columns: Columns) -> tuple[str, str]:
     from charset_normalizer import from_bytes
 
     match = from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0).best()
     if match is None:
         raise InputError(f"{file.name} is not text in a known encoding. Save it as CSV UTF-8.")
     with file.open(encoding=match.encoding, newline="") as stream:
-        del match
         head = [line.lstrip("\ufeff") for line in islice(stream, HEAD_ROWS)]
-        reader = csv.reader(chain(head, stream, [END]), delimiter=_delimiter(head, columns), skipinitialspace=True)
+    return match.encoding, _delimiter(head, columns)
+
+
+def _text_rows(file: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+    with file.open(encoding=encoding, newline="") as stream:
+        lines = chain([stream.readline().lstrip("\ufeff")], stream, [END])
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         line = 0
         try:
             for cells in reader:
@@ -122,5 +131,5 @@ def _excel_rows(file: Path, columns: Columns) -> Iterator[Row]:
             scores = [len(known & {plain(label_text(cell)) for row in head for cell in row}) for head in heads]
             for line, cells in enumerate(sheets[scores.index(max(scores))].values, 1):
                 yield line, list(map(label_text, cells))
-    except (KeyError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error):
+    except (KeyError, ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{file.name} is damaged or not an Excel workbook. Save it again, or as CSV.") from None

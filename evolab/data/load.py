@@ -127,6 +127,8 @@ def _count(name: str, value: Any, most: int | None = None) -> int | None:
 def _system_errors() -> Iterator[None]:
     try:
         yield
+    except MemoryError as error:
+        raise InputError("There is too little memory to decode these images. Scale the largest ones down.") from error
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise InputError(

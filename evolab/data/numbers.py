@@ -23,7 +23,7 @@ _NUMBER = [
 
 
 def read_numbers(
-    file: str, header: list[str], rows: Iterable[tuple[int, list[str]]], scratch: Path
+    file: str, header: list[str], rows: Iterable[tuple[int, list[str]]], delimiter: str, scratch: Path
 ) -> tuple[Fetch, list[str], list[Skipped]]:
     """The rows, the names of their numeric columns, and the columns left out. A missing cell becomes NaN.
 
@@ -31,7 +31,7 @@ def read_numbers(
     """
     text: dict[int, tuple[int, str]] = {}  # each column's first cell that is no number
     proof: list[tuple[int, str] | None] = [None, None]  # the first cell that only this decimal mark explains
-    doubt = None  # the first cell, such as "1,234", that has a comma and fits both
+    doubt = None  # the first cell, such as "1,234", that could be read both ways
     numeric = np.zeros(len(header), np.int64)
     count = 0
     with (scratch / "numbers").open("wb") as stream, np.errstate(over="ignore"):
@@ -55,7 +55,7 @@ def read_numbers(
                     continue
                 if point is None or comma is None:
                     proof[point is None] = proof[point is None] or (line, cell)
-                elif "," in cell:
+                elif "," in cell or (delimiter == ";" and point != comma):  # where commas are the usual mark
                     doubt = doubt or (line, cell)
                 readings[:, column] = [np.nan if value is None else value for value in (point, comma)]
             numeric += ~np.isnan(readings).all(axis=0)
@@ -69,7 +69,7 @@ def read_numbers(
     if doubt and not any(proof):
         raise InputError(
             f"{doubt[1]!r} on line {doubt[0]} of {file} could be thousands or a decimal. "
-            "Write numbers with a decimal point and no thousands separator."
+            "Write numbers with a decimal point and no thousands separator, and commas between cells."
         )
     for column, (line, cell) in text.items():
         if numeric[column] > count / 2:

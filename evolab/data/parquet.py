@@ -95,7 +95,7 @@ def _reading(file: Path) -> Iterator[Any]:
             yield shard
     except KeyError:
         raise InputError(f"{file.name} lacks a column that the other Parquet files have.") from None
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if isinstance(error, MemoryError | PermissionError):
             raise
         raise InputError(f"{file.name} is damaged, cut short or not a Parquet file. Copy it again.") from error

@@ -102,7 +102,7 @@ def _opaque(picture: Image.Image) -> Image.Image:
             raise UnusableError(f"has values outside 0 to {white}, so its scale is unknown")
         return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
     if picture.has_transparency_data:
-        picture = picture.convert("RGBA")
+        picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")
         page = Image.new("RGB", picture.size, "white")
         page.paste(picture, mask=picture)
         return page

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,14 +17,14 @@ from evolab.errors import InputError
 
 def sheet_source(file: Path, columns: Columns) -> Source:
     sheet_stamp = stamp([file], columns)
-    header, body = read_cells(file, columns)
+    header, body, delimiter = read_cells(file, columns)
     head = list(islice(body, HEAD_ROWS))
     if not head:
         raise InputError(f"{file.name} has a header but no rows.")
     rows = chain(head, body)
     roles = _roles(file, header, head, columns)
     if "path" not in roles:
-        return Source(sheet_stamp, lambda scratch: _feature_listing(file, header, rows, roles, columns, scratch))
+        return Source(sheet_stamp, partial(_feature_listing, file, header, rows, delimiter, roles, columns))
 
     kept = [(line, {role: cells[column] for role, column in roles.items()}) for line, cells in rows]
     names, files = locate([cells["path"] for _, cells in kept], file)
@@ -79,7 +80,13 @@ def _annotated(listing: Listing, file: Path, rows: list[tuple[int, dict[str, str
 
 
 def _feature_listing(
-    file: Path, header: list[str], rows: Iterable[Row], roles: dict[str, int], columns: Columns, scratch: Path
+    file: Path,
+    header: list[str],
+    rows: Iterable[Row],
+    delimiter: str,
+    roles: dict[str, int],
+    columns: Columns,
+    scratch: Path,
 ) -> Listing:
     if "id" not in roles and not header[0]:  # the index that pandas and R write
         roles = roles | {"id": 0}
@@ -92,6 +99,8 @@ def _feature_listing(
             kept.append((line, {role: cells[column] for role, column in roles.items()}))
             yield line, [cells[column] for column in features]
 
-    fetch, names, skipped = read_numbers(file.name, [header[column] for column in features], feature_cells(), scratch)
+    fetch, names, skipped = read_numbers(
+        file.name, [header[column] for column in features], feature_cells(), delimiter, scratch
+    )
     row_names = [cells.get("id") or f"row {row}" for row, (_, cells) in enumerate(kept, 1)]
     return _annotated(Listing(row_names, fetch, columns=names, skipped=skipped), file, kept, roles)

@@ -122,6 +122,7 @@ def test_text_columns_and_incomplete_rows_are_named(sheet):
         ("path,label\n", "no rows"),
         ("x,y,kind\n1,2,a\n", "--label-column"),
         ("w;label\n1,234;a\n2;b\n", "'1,234' on line 2"),
+        ("w;label\n1.234;a\n2;b\n", "'1.234' on line 2"),
         ("w;label\n1,5;a\n2.5;b\n", "one decimal mark"),
         ("w,label\n1,a\n2,b\nabout 3,b\n", "Line 4 .* 'about 3'"),
         ("w,w,label\n1,2,a\n", "Two columns"),
