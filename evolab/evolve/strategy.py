@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from torch import Tensor
 
@@ -27,7 +27,7 @@ class Opening:
 
 
 class Strategy(Protocol):
-    replayable: ClassVar[bool]  # works in place and never waits for the device, as a CUDA graph needs
+    replayable: bool  # works in place and never waits for the device, as a CUDA graph needs
 
     def prepare(self, generation: int) -> None:
         """The host's part of a generation, which a CUDA graph cannot hold."""
