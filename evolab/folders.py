@@ -13,9 +13,13 @@ def data_folder() -> Path:
     return Path(os.environ.get("EVOLAB_DATA") or "data").expanduser()
 
 
+def cache_home() -> Path:
+    return Path(os.environ.get("EVOLAB_CACHE") or user_cache_path("evolab")).expanduser().absolute()
+
+
 def cache_folder(part: str) -> Path:
     """One part of the cache, such as "trials", "images" or "features". All of it can be recomputed."""
-    folder = Path(os.environ.get("EVOLAB_CACHE") or user_cache_path("evolab")).expanduser().absolute() / part
+    folder = cache_home() / part
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

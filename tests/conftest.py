@@ -1,4 +1,6 @@
+import json
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -32,3 +34,73 @@ def stripes():
         image[1 + 5 * label : 5 + 5 * label] += 120
     images.flags.writeable = False
     return images, labels
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """A folder with a random ResNet, as timm saves one."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    folder = tmp_path_factory.mktemp("backbone")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        save_file(timm.create_model("test_resnet").state_dict(), folder / "model.safetensors")
+    pixels = {"input_size": [3, 32, 32], "mean": [0.5] * 3, "std": [0.25] * 3, "interpolation": "bilinear"}
+    (folder / "config.json").write_text(json.dumps({"architecture": "test_resnet", "pretrained_cfg": pixels}))
+    return str(folder)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, stripes):
+    """A user's working directory, with the stripes in data.npz."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EVOLAB_OFFLINE", "1")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    np.savez("data.npz", x=stripes[0], y=stripes[1])
+    return tmp_path
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs trials in this process, which spares each test the workers' start. Yields the tasks that were run."""
+    from evolab import lab
+    from evolab.study.jobs import attempt
+    from evolab.study.trial import Task
+
+    ran = []
+
+    class InProcess:
+        slots = 1
+
+        def __init__(self, data, *settings):
+            self.data = data
+
+        def run(self, jobs, deadline=None):
+            for job in jobs:
+                ran.extend([job.argument] * isinstance(job.argument, Task))
+                yield job, attempt(self.data, job)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(lab, "Pool", InProcess)
+    return ran
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Calls the command line in this process, and returns its exit status and all that it printed."""
+    from evolab.cli.app import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["evolab", *map(str, arguments)])
+        monkeypatch.setenv("COLUMNS", "400")
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        printed = capsys.readouterr()
+        return int(exit_.value.code or 0), printed.out + printed.err
+
+    return call

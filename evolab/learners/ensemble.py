@@ -78,8 +78,10 @@ class Ensemble(Learner):
             held_out[fit.member, np.searchsorted(seen, fit.held_out)] = predicted
         self.tables_ = {}
         self.learn(Evidence(held_out, labels[seen], np.array([size.operations for size in voters]), seed))
-        kept = sum((size for size, weight in zip(voters, self.weights_, strict=True) if weight), Size())
-        self.size_ = Size(kept.parameters, kept.operations, sum(sizes, Size()).training_operations)
+        kept = [size for size, weight in zip(voters, self.weights_, strict=True) if weight]
+        counts = [s.parameters for s in kept], [s.operations for s in kept], [s.training_operations for s in sizes]
+        # With one count unknown the total is too: a partial sum would make the ensemble look cheap.
+        self.size_ = Size(*(sum(each) if all(each) else 0 for each in counts))
 
     def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
         """How the members (members, test images, classes) fare alone, against each other and in growing numbers."""

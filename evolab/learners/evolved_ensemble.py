@@ -41,8 +41,8 @@ class EvolvedEnsemble(LearnedEnsemble):
 
     def learn(self, evidence: Evidence) -> None:
         likelihoods, members = evidence.true_class, len(evidence.operations)
-        # A member whose operations are not counted still costs something.
-        costs = evidence.operations.clip(min=1)
+        # A member whose operations are not counted is priced as the dearest one.
+        costs = np.where(evidence.operations > 0, evidence.operations, max(1, evidence.operations.max()))
 
         def objectives(genome: Genome) -> tuple[float, float]:
             weights = _weights(genome)

@@ -11,7 +11,7 @@ from evolab.data.rows import Samples, chunks
 from evolab.errors import InputError
 from evolab.learners.base import Size, Table
 
-POOLINGS = {"max": np.max, "min": np.min, "mean": np.mean}
+POOLINGS: dict[str, Any] = {"max": np.max, "min": np.min, "mean": np.mean}
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 DEFAULT_SIZES = {"pixels": 32, "pooled": 121}
 

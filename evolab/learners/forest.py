@@ -65,7 +65,7 @@ class RandomForest(Learner):
 
         def score(points: list[Point], train: np.ndarray, held_out: np.ndarray) -> list[float]:
             cuts = [(p.get("n_estimators", self.n_estimators), p.get("max_depth", self.max_depth)) for p in points]
-            depths = [depth for _, depth in cuts]
+            depths: list[Any] = [depth for _, depth in cuts]
             largest = {"n_estimators": max(n for n, _ in cuts), "max_depth": None if None in depths else max(depths)}
             forest = self._forest(points[0] | largest, training.seed).fit(
                 np.asfortranarray(table[train]), labels[train]

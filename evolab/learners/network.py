@@ -145,7 +145,7 @@ class NetworkLearner(Learner):
         samples = resized(training.samples, blueprint.shape)
         progress = train(network, samples, training.labels, self._recipe(rows), training.seed, device, watch, **options)
         self.weights_ = progress.snapshots
-        self.tables_["training"] = _thinned(progress.curves)
+        self.tables_["training"] = thinned(progress.curves)
         return network, watch
 
     def _diverged(self) -> bool:
@@ -194,7 +194,7 @@ class NetworkLearner(Learner):
         )
 
 
-def _thinned(curves: dict[str, list], most: int = 150) -> dict[str, list]:
+def thinned(curves: dict[str, list], most: int = 150) -> dict[str, list]:
     """At most about `most` epochs, among them the last and every one that was tested."""
     epochs = len(curves["epoch"])
     tested = curves.get("test_loss", [None] * epochs)

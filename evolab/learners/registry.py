@@ -81,7 +81,7 @@ def learner(kind: str, /, **parameters: Any) -> Any:
         return learner("cnn", architecture=path, **parameters)
     own = {name: parameters.pop(name) for name in ("features", "size", "random_state") if name in parameters}
     classifier = _make(maker, kind, parameters)
-    if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
+    if not (hasattr(classifier, "fit") and (hasattr(classifier, "predict") or hasattr(classifier, "predict_proba"))):
         raise InputError(f"{kind!r} is neither a scikit-learn classifier nor a torch module.")
     return pkgutil.resolve_name(ADAPTER)(classifier, **own)
 

@@ -13,7 +13,7 @@ from evolab.errors import InputError
 from evolab.learners.backbone_features import BackboneFeatures
 from evolab.learners.backbone_head import logistic_head
 from evolab.learners.base import Learner, Size, Training
-from evolab.learners.network import _thinned
+from evolab.learners.network import thinned
 from evolab.learners.parameters import check_choice, check_count, check_flag, check_number
 from evolab.learners.pretraining import DEFAULT_BACKBONE
 from evolab.nets.recipes import RECIPES, Augmentation, Recipe
@@ -147,7 +147,7 @@ class Transfer(Learner):
         network = nn.Sequential(body, nn.Dropout(dropout), linear)
         watch = Watch(tests, monitor.score, monitor.checkpoint) if monitor and tests is not None else None
         progress = train(network, samples, training.labels, recipe, training.seed, device, watch, capturable=False)
-        self.tables_["training"] = _thinned(progress.curves)
+        self.tables_["training"] = thinned(progress.curves)
         self.weight_, self.bias_ = (part.detach().cpu().numpy().copy() for part in (linear.weight, linear.bias))
         if tuning:
             self.backbone_.embed_weights(body)

@@ -24,14 +24,20 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 class Cluster:
     """The data goes through the object store once, and evolab and plug-ins travel with the job."""
 
-    def __init__(self, address: str, threads: int, device: str, jobs: int | None, plugins: list[Path]) -> None:
+    def __init__(
+        self, address: str, data: TrialData, threads: int, device: str, jobs: int | None, plugins: list[Path]
+    ) -> None:
         local = address == "local"
         os.environ.update(PRIVATE | (LOOPBACK if local else {}))
         import ray
 
         self._ray = ray
         runtime = {"env_vars": thread_variables(threads), "py_modules": [str(path) for path in (PACKAGE, *plugins)]}
-        own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": max(threads, cores())}
+        own: dict[str, Any] = {
+            "include_dashboard": False,
+            "_node_ip_address": "127.0.0.1",
+            "num_cpus": max(threads, cores()),
+        }
         try:
             ray.init(address, runtime_env=runtime, logging_level=logging.ERROR, **(own if local else {}))
         except (ConnectionError, ValueError) as error:
@@ -50,9 +56,7 @@ class Cluster:
             self.slots = min(self.slots, TRIALS_PER_GPU * gpus)
         share = 1 / -(-self.slots // gpus) if self.device == "cuda" else 0
         self._task = ray.remote(num_cpus=threads, num_gpus=share, max_retries=RETRIES, max_calls=0)(_attempt)
-
-    def share(self, data: TrialData) -> None:
-        self._data = self._ray.put(TrialData(np.asarray(data.samples), data.labels, data.units, data.classes))
+        self._data = ray.put(TrialData(np.asarray(data.samples), data.labels, data.units, data.classes))
 
     def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
         waiting = iter(jobs)

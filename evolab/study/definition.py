@@ -85,6 +85,7 @@ class Study(Struct, frozen=True):
     questions: list[Question] = []
     title: str = ""
     about: str = ""
+    notes: list[str] = []
     seed: Annotated[int, Meta(ge=0)] = 0
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
     margin: Annotated[float, Meta(ge=0, le=1)] = 0.01

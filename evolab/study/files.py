@@ -1,6 +1,7 @@
 """Finding and reading a study file, and applying the command line's changes to it."""
 
 import copy
+import os
 import re
 import shlex
 import sys
@@ -51,7 +52,7 @@ class StudyFile:
 
     def locate(self, path: str) -> str:
         """A path in a study file counts from the file's folder, or else from the working directory."""
-        beside = self.folder / Path(path).expanduser()
+        beside = Path(os.path.normpath(self.folder / Path(path).expanduser()))
         return str(beside) if beside.exists() else path
 
     def make_plugins_importable(self) -> None:
@@ -67,17 +68,17 @@ def study_paths() -> dict[str, Path]:
 def read_study(source: str | Path, options: Options | None = None) -> StudyFile:
     options = options or Options()
     path = _find(str(source))
+    table = _read_table(path, ())
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
-    try:
-        table = _with_options(table, options)
-        return StudyFile(path.stem, str(source), path.parent.absolute(), table, parse_study(table), options)
+        return study_from(table, path, options, str(source))
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
+
+
+def study_from(table: dict[str, Any], path: Path, options: Options, source: str = "") -> StudyFile:
+    """The study that a file at `path` with this table would be."""
+    table = _with_options(copy.deepcopy(table), options)
+    return StudyFile(path.stem, source or str(path), path.parent.absolute(), table, parse_study(table), options)
 
 
 def command(source: str, options: Options) -> str:
@@ -93,6 +94,27 @@ def portable(value: Any) -> Any:
     if isinstance(value, str) and (path := Path(value.strip("\"'"))).is_absolute():
         return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
     return value
+
+
+def _read_table(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    if "like" not in table:
+        return table
+    like = str(table.pop("like"))
+    beside = path.with_name(f"{Path(like).stem}.toml")
+    parent = beside if beside.is_file() and beside != path else _find(like)
+    if parent.resolve() in (*heirs, path.resolve()):
+        raise InputError(f"{path.name}: `like` leads back to this study itself.")
+    inherited = _read_table(parent, (*heirs, path.resolve()))
+    # Half of another dataset's settings, or of another protocol's, would make no sense.
+    inherited |= {key: table.pop(key) for key in ("data", "protocols") if key in table}
+    _merge(inherited, table)
+    return inherited
 
 
 def _find(source: str) -> Path:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeGuard
 
 from evolab.errors import InputError
 from evolab.learners.pretraining import DEFAULT_BACKBONE
@@ -50,5 +50,5 @@ def backbones(kind: str, parameters: dict[str, Any], tune: dict[str, Any] | None
     return [name for name in (names if isinstance(names, list) else [parameters.get(key, default)]) if _named(name)]
 
 
-def _named(value: object) -> bool:
+def _named(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and value not in ("pixels", "pooled", "")

@@ -74,7 +74,8 @@ class Planner:
         train, test = split.train, split.test
         arrays = (self.dataset.digests[train], self.data.labels[train], self.data.groups(train))
         contents = [digest(array.tobytes()) for array in (*arrays, self.dataset.digests[test])]
-        return digest([contents, self.data.samples.shape[1:], self.data.classes, split.seed])[:20]
+        # The letters keep a spreadsheet from reading it as a number.
+        return "fit" + digest([contents, self.data.samples.shape[1:], self.data.classes, split.seed])[:20]
 
     def _task(self, spec: Spec, split: Split, watched: bool, activations: bool) -> Task:
         self._trials += 1

@@ -76,7 +76,8 @@ def _settings(protocol: Protocol, layout: Layout) -> tuple[str, dict[str, float]
     given = {key: getattr(protocol, key) for key in ("folds", "repeats", "seeds", "test_fraction")}
     given = {key: value for key, value in given.items() if value is not None}
     likely = ["fixed", "kfold", "holdout"] if layout.official_test.any() else ["kfold", "holdout"]
-    kind = protocol.kind or next((kind for kind in likely if given.keys() <= DEFAULTS[kind].keys()), "kfold")
+    fitting = [kind for kind in likely if given.keys() <= DEFAULTS[kind].keys()]
+    kind = protocol.kind or (fitting or ["kfold"])[0]
     for key in given.keys() - DEFAULTS[kind].keys():
         raise InputError(f"a {kind} protocol takes {' and '.join(DEFAULTS[kind])}, but not {key}.")
     return kind, DEFAULTS[kind] | given

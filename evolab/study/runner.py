@@ -87,7 +87,7 @@ class Run:
         for (name, size), readers in users.items():
             rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
             shards = np.array_split(rows, -(-len(rows) // SHARD_IMAGES))
-            jobs = [Job(_extract, (name, size, self.device, shard)) for shard in shards]
+            jobs = [Job(extract_features, (name, size, self.device, shard)) for shard in shards]
             with closing(Progress(f"batches of {name} features", [name] * len(jobs), executor.slots)) as progress:
                 for _, answer in executor.run(jobs, deadline):
                     if isinstance(answer, Failure):
@@ -141,7 +141,7 @@ def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
             check_spec(spec)
 
 
-def _extract(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
+def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
     from evolab.learners.backbone_features import BackboneFeatures
 
     name, size, device, rows = shard

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import metadata
@@ -43,18 +44,13 @@ def digest(value: Any) -> str:
 
 def code_of(spec: Spec) -> Code:
     """All that computes `spec`, its members included."""
-    roots, plugins, pretrained = {"evolab.study.trial"}, set(), False
-    for part in spec.walk():
-        paths = ["evolab.study.imported"] if part.kind == IMPORTED else [lookup(part.kind).path]
-        paths += [lookup("tuned").path] if part.tune else []
-        paths += ["evolab.study.joining"] if part.members else []
-        paths += [value for value in _texts([part.parameters, part.tune]) if _is_import_path(value)]
-        for module in (path.partition(":")[0] for path in paths):
-            (roots if module.startswith("evolab.") else plugins).add(module)
-        pretrained |= bool(backbones(part.kind, part.parameters, part.tune))
+    modules = _modules(spec)
+    roots = {module for module in modules if _is_own(module)}
+    plugins = modules - roots
+    pretrained = any(backbones(part.kind, part.parameters, part.tune) for part in spec.walk())
     files, libraries = _plugin_files(plugins)
     if plugins:
-        roots |= {ADAPTER.partition(":")[0], *(name for name in libraries if name.startswith("evolab."))}
+        roots |= {ADAPTER.partition(":")[0], *(name for name in libraries if _is_own(name))}
         if any(name.partition(".")[0] in ("torch", "torchvision", "timm") for name in libraries):
             roots.add(lookup("cnn").path.partition(":")[0])
     own, imported = _closure(frozenset(roots), BYSTANDERS if pretrained else BYSTANDERS | BACKBONE_MODULES)
@@ -65,6 +61,12 @@ def code_of(spec: Spec) -> Code:
 
 def versions(libraries: frozenset[str]) -> dict[str, list[str]]:
     return {name: _versions(name) for name in libraries}
+
+
+def plugin_paths(specs: Iterable[Spec]) -> list[Path]:
+    """The users' own modules and packages, which a cluster's workers must be sent."""
+    files, _ = _plugin_files({module for spec in specs for module in _modules(spec) if not _is_own(module)})
+    return sorted({path.parents[len(Path(name).parts) - 2] if "/" in name else path for name, path in files.items()})
 
 
 def named_files(spec: Spec) -> dict[str, str]:
@@ -80,6 +82,20 @@ def named_files(spec: Spec) -> dict[str, str]:
                 beside = [path.with_name("config.json")] if name in folders else []
                 found[name] = digest([_file_digest(file) for file in (path, *beside) if file.is_file()])
     return found
+
+
+def _modules(spec: Spec) -> set[str]:
+    paths = ["evolab.study.trial"]
+    for part in spec.walk():
+        paths += ["evolab.study.imported"] if part.kind == IMPORTED else [lookup(part.kind).path]
+        paths += [lookup("tuned").path] if part.tune else []
+        paths += ["evolab.study.joining"] if part.members else []
+        paths += [value for value in _texts([part.parameters, part.tune]) if _is_import_path(value)]
+    return {path.partition(":")[0] for path in paths}
+
+
+def _is_own(module: str) -> bool:
+    return module.startswith("evolab.")
 
 
 def _file_digest(path: Path) -> str:

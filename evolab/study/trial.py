@@ -4,12 +4,12 @@ import resource
 import sys
 import time
 from dataclasses import astuple, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evolab.data.rows import take
+from evolab.folders import cache_folder
 from evolab.study.specs import Spec, build, matched
 
 ACTIVATION_IMAGES = 6
@@ -53,7 +53,6 @@ class Trial:
 
 
 def run_task(data: TrialData, task: Task) -> Trial:
-    from evolab.folders import cache_folder
     from evolab.learners.base import Monitor, on_all_classes
 
     labels = data.labels[task.train]
@@ -68,7 +67,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
         accuracy = np.mean(spread.argmax(axis=1) == truth)
         return {"test_accuracy": float(accuracy), "test_loss": float(-np.log(likelihood).mean())}
 
-    checkpoint: Path = cache_folder("checkpoints") / task.key
+    checkpoint = cache_folder("checkpoints") / task.key
     start = time.perf_counter()
     monitor = Monitor(take(data.samples, watched), score, checkpoint)
     model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor)

@@ -1,0 +1,64 @@
+"""Commands that show what is there: data, names and the cache."""
+
+import json
+import tomllib
+from typing import Annotated, Any
+
+from typer import Option
+
+from evolab.cli import options as o
+
+
+def inspect(
+    path: o.DataPath,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    size: o.Size = None,
+    path_column: o.PathColumn = None,
+    label_column: o.LabelColumn = None,
+    split_column: o.SplitColumn = None,
+    group_column: o.GroupColumn = None,
+) -> None:
+    """Show what was read, skipped and duplicated."""
+    from evolab.data.load import load
+    from evolab.report.inspection import inspection, inspection_lines
+
+    reading: dict[str, Any] = o.reading(size, path_column, label_column, split_column, group_column)
+    facts = inspection(load(path, **reading))
+    print(json.dumps(facts, indent=1) if as_json else "\n".join(inspection_lines(facts)))
+
+
+def list_all() -> None:
+    """List the studies, learners and named datasets."""
+    from evolab.data.named import NAMED
+    from evolab.learners.registry import LEARNERS, plugins
+    from evolab.study.files import study_paths
+
+    studies = {}
+    for name, path in study_paths().items():
+        try:
+            studies[name] = tomllib.loads(path.read_text("utf-8-sig")).get("title", "")
+        except ValueError:
+            studies[name] = "(not valid TOML)"
+    sections = {
+        "Studies": studies,
+        "Learners": {name: entry.description for name, entry in (LEARNERS | plugins()).items()},
+        "Datasets": {name: entry.description for name, entry in NAMED.items()},
+    }
+    for heading, entries in sections.items():
+        print(heading, *(f"  {name:20}{text}" for name, text in entries.items()), sep="\n")
+
+
+def cache(
+    prune: Annotated[bool, Option("--prune", help="Delete what has not been used for --days.")] = False,
+    days: Annotated[float, Option(min=0, help="0 deletes everything.")] = 30,
+) -> None:
+    """Show the size of the cache, or prune it."""
+    from evolab.folders import cache_home
+    from evolab.study.pruning import PARTS, entries, remove_unused
+
+    if prune:
+        print(f"Freed {remove_unused(days) / 1e6:,.1f} MB that had not been used for {days:g} days.")
+    print(cache_home())
+    for part, holds in PARTS.items():
+        found = entries(part)
+        print(f"  {part:12}{len(found):8,} entries {sum(entry.size for entry in found) / 1e6:10,.1f} MB  {holds}")

@@ -1,0 +1,89 @@
+"""Commands that take a model home."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evolab.cli import options as o
+from evolab.cli.output import check_free, write_csv
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file that `evolab fit` wrote.")]
+
+
+def fit(
+    path: o.DataPath,
+    learner: Annotated[str, Option(metavar="ID", help="Such as transfer or 5xcnn, or an id in --study.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")],
+    study: Annotated[str | None, Option(metavar="NAME|FILE", help="Take the settings from this study.")] = None,
+    changes: o.Set = None,
+    seed: o.Seed = None,
+    size: o.Size = None,
+    path_column: o.PathColumn = None,
+    label_column: o.LabelColumn = None,
+    split_column: o.SplitColumn = None,
+    group_column: o.GroupColumn = None,
+    device: o.Device = "auto",
+    force: o.Force = False,
+) -> None:
+    """Fit one learner on all the training data and save it."""
+    from evolab.lab import override_list
+    from evolab.models.fitting import fit_and_save
+    from evolab.quick.lineups import Tables, add_learner
+    from evolab.study.files import Options, read_study, study_from
+
+    check_free(out, force)
+    reading = o.reading(size, path_column, label_column, split_column, group_column)
+    # A study may have thinned the data to save time; the model gets all of it.
+    data = {"data": {"per_class": None, "test_per_class": None} | reading}
+    options = Options(path, set=override_list(data) + (changes or []), seed=seed)
+    if study:
+        file = read_study(study, options)
+    else:
+        tables = Tables()
+        learner = add_learner(tables, learner)
+        file = study_from({"learners": tables}, Path("fit.toml"), options)
+    fit_and_save(file, learner, out, device)
+    print(f"Saved {out}. Label new samples with: evolab predict {out} PATH --out labels.csv")
+
+
+def predict(
+    model: ModelPath,
+    path: Annotated[str, Argument(help="An image, a folder, a zip, a sheet of paths, or a feature table.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="The CSV to write. [default: print it]")] = None,
+    trust: o.Trust = None,
+    force: o.Force = False,
+) -> None:
+    """Label new images with a saved model."""
+    from evolab.models.fitting import predictions
+
+    check_free(out, force)
+    _allow_plugins(trust)
+    rows = predictions(model, path, trust or ())
+    write_csv(rows, out)
+    if out:
+        print(f"Wrote {len(rows) - 1:,} rows to {out}.")
+
+
+def export(
+    model: ModelPath,
+    out: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
+    trust: o.Trust = None,
+    force: o.Force = False,
+) -> None:
+    """Write a saved network, or a vote of networks, as ONNX."""
+    from evolab.models.archive import load_model
+    from evolab.models.export import export_onnx
+
+    check_free(out, force)
+    _allow_plugins(trust)
+    loaded = load_model(model, trust or ())
+    error = export_onnx(loaded, out)
+    print(f"Wrote {out}, for batches of shape {loaded.sample_shape_}. onnxruntime agrees with it to {error:.0e}.")
+
+
+def _allow_plugins(trust: list[str] | None) -> None:
+    import sys
+
+    if trust:
+        sys.path.append(str(Path.cwd()))

@@ -1,0 +1,152 @@
+"""Commands that make or run studies."""
+
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from evolab.cli import options as o
+from evolab.cli.output import check_free, write_csv
+from evolab.errors import InputError
+
+if TYPE_CHECKING:
+    from evolab.report.view import Report
+    from evolab.study.runner import Run
+
+
+def study(
+    name: o.StudyName,
+    data: o.Data = None,
+    out: o.Out = None,
+    only: Annotated[str, Option(metavar="ID,ID", help="Run these learners alone.", show_default=False)] = "",
+    changes: o.Set = None,
+    seed: o.Seed = None,
+    quick: o.Quick = False,
+    confirm: o.Confirm = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Count the trials, and those cached; train nothing.")] = False,
+    check: Annotated[bool, Option("--check", help="Exit 1 if the report is out of date; train nothing.")] = False,
+    device: o.Device = "auto",
+    jobs: o.Jobs = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS|local", help="Run the trials on a Ray cluster.")] = None,
+    force: o.Force = False,
+) -> None:
+    """Run a study and write its report."""
+    from evolab import lab
+    from evolab.study.files import Options, read_study
+
+    options = Options(data, lab.id_list(only), changes or [], seed, quick, confirm)
+    if check:
+        from evolab.cli.reviews import print_check
+        from evolab.report.folder import default_folder
+
+        raise Exit(print_check(out or default_folder(read_study(name, options)), name, options))
+    if dry_run:
+        _print_plan(lab.planned_run(name, options, device))
+        return
+    asked = {"data": data, "out": out, "only": only, "set": changes or [], "seed": seed, "quick": quick}
+    report = lab.run(name, **asked, confirm=confirm, device=device, jobs=jobs, ray=ray, force=force)  # type: ignore[arg-type]
+    _print_report(report)
+    raise Exit(bool(report.failures))
+
+
+def compare(
+    path: o.DataPath,
+    learners: Annotated[str, Option(metavar="ID,ID", help="Instead of the default line-up.", show_default=False)] = "",
+    a: Annotated[str | None, Option(metavar="LEARNER", help="Ask if this, such as 5xcnn or cnn+xgboost, ...")] = None,
+    b: Annotated[str | None, Option(metavar="LEARNER", help="... beats this, with fair controls.")] = None,
+    budget: Annotated[str, Option(metavar="TIME", help="How long it may take, such as 90s or 1h.")] = "5m",
+    out: o.Out = None,
+    changes: o.Set = None,
+    seed: o.Seed = None,
+    size: o.Size = None,
+    path_column: o.PathColumn = None,
+    label_column: o.LabelColumn = None,
+    split_column: o.SplitColumn = None,
+    group_column: o.GroupColumn = None,
+    device: o.Device = "auto",
+    jobs: o.Jobs = None,
+    force: o.Force = False,
+) -> None:
+    """Find the best learner for your data."""
+    from evolab.quick import command
+
+    report = command.compare(
+        path,
+        learners=learners,
+        a=a,
+        b=b,
+        budget=budget,
+        out=out,
+        set=changes or [],
+        seed=seed or 0,
+        device=device,
+        jobs=jobs,
+        force=force,
+        **o.reading(size, path_column, label_column, split_column, group_column),
+    )
+    _print_report(report)
+    saved = str(report.folder / f"{report.results['study']}.toml")
+    print(f"Run the same experiment again: {shlex.join(['evolab', 'study', saved, '--out', str(report.folder)])}")
+    if best := next(iter(report.results["protocols"].values()))["best"]:
+        fit = ["evolab", "fit", path, "--study", saved, "--learner", best, "--out", "model.evolab"]
+        print(f"Take the best one home: {shlex.join(fit)}")
+    raise Exit(bool(report.failures))
+
+
+def new(
+    name: Annotated[str, Argument(help="Writes studies/NAME.toml; a name that ends in .toml is the path itself.")],
+    data: Annotated[str, Option(metavar="NAME|PATH", help="The study's data.")] = "fashion_sample",
+    force: o.Force = False,
+) -> None:
+    """Write a commented study file to start from."""
+    import tomli_w
+
+    if not name.endswith(".toml") and not re.fullmatch(r"\w[\w-]*", name):
+        raise InputError(f"Use letters, digits, _ and - in a study's name, not {name!r}.")
+    path = Path(name) if name.endswith(".toml") else Path("studies", f"{name}.toml")
+    check_free(path, force)
+    template = Path(__file__).with_name("new_study.toml").read_text("utf-8")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(template.replace('name = "fashion_sample"\n', tomli_w.dumps({"name": data})), "utf-8")
+    print(f"Wrote {path}. Edit it, then run: evolab study {shlex.quote(name)}")
+
+
+def splits(
+    name: o.StudyName,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The CSV to write. [default: print it]")] = None,
+    data: o.Data = None,
+    changes: o.Set = None,
+    seed: o.Seed = None,
+    quick: o.Quick = False,
+    confirm: o.Confirm = False,
+    force: o.Force = False,
+) -> None:
+    """Export a study's splits for your own training loop."""
+    from evolab.lab import planned_run
+    from evolab.study.exchange import split_rows
+    from evolab.study.files import Options
+
+    check_free(out, force)
+    write_csv(split_rows(planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")), out)
+
+
+def _print_plan(run: "Run") -> None:
+    total = Counter(run.plan.owners.values())
+    cached = Counter(run.plan.owners[key] for key in run.cached)
+    width = max(map(len, total))
+    for learner, count in total.items():
+        print(f"{learner:{width}}  {count:5} trials, {cached[learner]:5} cached")
+    print(f"{total.total()} trials, {cached.total()} cached, {total.total() - cached.total()} to run.")
+
+
+def _print_report(report: "Report") -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    from evolab.report.diff import summary
+
+    Console().print(Markdown(re.sub("</?span>", "", summary(report.results))))
+    print(f"\nReport: {report.folder / 'README.md'}")

@@ -1,0 +1,112 @@
+"""The front door: from a study's name to its written report."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from evolab.devices import DEVICES, resolve_device
+from evolab.errors import InputError, unknown
+from evolab.report.contents import report_files
+from evolab.report.folder import check_replaceable, default_folder, write_report
+from evolab.report.view import Report
+from evolab.study.cluster import Cluster
+from evolab.study.files import Options, StudyFile, read_study
+from evolab.study.inputs import Inputs, load_inputs
+from evolab.study.jobs import Executor
+from evolab.study.lineup import resolve_specs
+from evolab.study.pool import Pool
+from evolab.study.progress import say
+from evolab.study.runner import Run
+from evolab.study.sources import plugin_paths
+
+
+def run(
+    study: str | Path,
+    *,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    only: Sequence[str] | str = (),
+    set: Mapping[str, Any] | Sequence[str] = (),
+    seed: int | None = None,
+    quick: bool = False,
+    confirm: bool = False,
+    device: str = "auto",
+    jobs: int | None = None,
+    ray: str | None = None,
+    force: bool = False,
+) -> Report:
+    """Run a study by name or file and write its report. The keywords are the command line's options."""
+    options = Options(None if data is None else str(data), id_list(only), override_list(set), seed, quick, confirm)
+    file = read_study(study, options)
+    check_machine(device, jobs, ray)
+    plugins = plugin_paths(resolve_specs(file).values())
+    inputs = load_inputs(file)
+    folder = Path(out) if out else default_folder(file, inputs.stands_in_for and inputs.dataset.name)
+    if not force:
+        check_replaceable(folder, file, inputs)
+    executor: Executor
+    if ray:
+        executor = cluster = Cluster(ray, inputs.trial_data, file.study.threads, device, jobs, plugins)
+        device = cluster.device
+    else:
+        device = resolve_device(device)
+        executor = local_pool(file, inputs, device, jobs)
+    with closing(executor):
+        planned = Run(file, inputs, device)
+        say(f"{file.name}: {len(planned.plan.tasks)} trials, {len(planned.cached)} of them cached.")
+        planned.complete(executor)
+    return publish(planned, folder, force)
+
+
+def planned_run(study: str | Path, options: Options, device: str) -> Run:
+    """A study's trials, with the learners' parameters checked and nothing trained."""
+    file, device = read_study(study, options), resolve_device(device)
+    planned = Run(file, load_inputs(file), device)
+    with closing(local_pool(file, planned.inputs, device, 1)) as pool:
+        planned.check_learners(pool)
+    return planned
+
+
+def publish(finished: Run, folder: Path, force: bool) -> Report:
+    if not finished.trials and all(failure.not_run for failure in finished.failures.values()):
+        raise InputError(f"No learner could be run. {next(iter(finished.failures.values())).cause}")
+    write_report(folder, report_files(finished), force)
+    return Report(folder)
+
+
+def local_pool(file: StudyFile, inputs: Inputs, device: str, jobs: int | None) -> Pool:
+    file.make_plugins_importable()
+    return Pool(inputs.trial_data, inputs.dataset.file, file.study.threads, device, jobs)
+
+
+def check_machine(device: str, jobs: int | None, ray: str | None = None) -> None:
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs must be at least 1, not {jobs}.")
+    if device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    if not ray:
+        resolve_device(device)
+
+
+def id_list(ids: Sequence[str] | str) -> list[str]:
+    return [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids) if name.strip()]
+
+
+def override_list(changes: Mapping[str, Any] | Sequence[str]) -> list[str]:
+    if not isinstance(changes, Mapping):
+        return [changes] if isinstance(changes, str) else list(changes)
+    return [change for key, value in changes.items() for change in _overrides(key, value)]
+
+
+def _overrides(key: str, value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return override_list({f"{key}.{inner}": item for inner, item in value.items()})
+    return [f"{key}={json.dumps(_without_none(value), ensure_ascii=False, default=str)}"]
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_without_none(item) for item in value]
+    return "none" if value is None else value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,1 @@
+"""Fitted models as files: saving, loading, predicting and exporting."""

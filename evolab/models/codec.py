@@ -1,0 +1,164 @@
+"""A fitted learner's parameters and attributes as plain data, and back."""
+
+import copy
+import hashlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from evolab.errors import InputError
+from evolab.learners.base import Size
+from evolab.learners.registry import ADAPTER, LEARNERS
+
+ARRAYS = "arrays.safetensors"
+# The only classes that a file can ask for. It names them without their modules, so those are free to move.
+CLASSES = {
+    path.partition(":")[2]: path
+    for path in (
+        *(entry.path for entry in LEARNERS.values()),
+        ADAPTER,
+        "evolab.learners.features:Features",
+        "evolab.learners.backbone_features:BackboneFeatures",
+    )
+}
+TREE = "sklearn.tree._tree.Tree"
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self._arrays: dict[str, np.ndarray] = {}
+        self._files: dict[str, bytes] = {}
+
+    def parts(self) -> dict[str, bytes]:
+        return {ARRAYS: safetensors.numpy.save(self._arrays)} | self._files
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, list | tuple | range):
+            return [self.encode(item) for item in value]
+        if isinstance(value, dict):
+            return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if isinstance(value, Size):
+            return {"size": self.encode(astuple(value))}
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if CLASSES.get(type(value).__name__) == f"{type(value).__module__}:{type(value).__name__}":
+            return self._estimator(value)
+        if type(value).__module__ == "xgboost.core":
+            return {"xgboost": self._file("ubj", bytes(value.save_raw("ubj")))}
+        import skops.io
+
+        return {"skops": self._file("skops", skops.io.dumps(value))}
+
+    def _array(self, array: np.ndarray) -> Any:
+        if array.dtype.kind in "OUS":
+            return {"texts": array.tolist()}
+        array = np.asarray(array, order="C")
+        # Named by content, so that members which share a backbone store it once.
+        name = hashlib.sha256(repr((array.dtype.str, array.shape)).encode() + array.tobytes()).hexdigest()[:24]
+        self._arrays[name] = array
+        return {"array": name}
+
+    def _estimator(self, estimator: Any) -> Any:
+        if hasattr(estimator, "embed_weights") and hasattr(estimator, "size_"):
+            estimator = copy.copy(estimator)
+            estimator.embed_weights()
+        parameters = estimator.get_params(deep=False)
+        if isinstance(parameters.get("random_state"), np.random.RandomState):
+            parameters["random_state"] = None
+        fitted = {name: value for name, value in vars(estimator).items() if _is_fitted_name(name)}
+        return {"class": type(estimator).__name__, "parameters": self.encode(parameters), "fitted": self.encode(fitted)}
+
+    def _file(self, suffix: str, content: bytes) -> str:
+        name = f"{len(self._files)}.{suffix}"
+        self._files[name] = content
+        return name
+
+
+class Decoder:
+    def __init__(self, read: Callable[[str], bytes], trust: Sequence[str]) -> None:
+        self._read, self._trust = read, list(trust)
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return safetensors.numpy.load(self._read(ARRAYS))
+
+    def decode(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self.decode(item) for item in value]
+            case {"dict": pairs}:
+                return dict(self.decode(pairs))
+            case {"size": counts}:
+                return Size(*counts)
+            case {"texts": texts}:
+                return np.array(texts)
+            case {"array": name}:
+                return self._arrays[name]
+            case {"xgboost": name}:
+                import xgboost
+
+                return xgboost.Booster(model_file=bytearray(self._read(name)))
+            case {"skops": name}:
+                return self._foreign(self._read(name))
+            case {"class": name, "parameters": parameters, "fitted": fitted}:
+                return self._estimator(name, self.decode(parameters), self.decode(fitted))
+        return value
+
+    def _estimator(self, name: str, parameters: dict[str, Any], fitted: dict[str, Any]) -> Any:
+        architecture = str(parameters.get("architecture"))
+        if ":" in architecture and not (architecture.startswith("timm:") and architecture.count(":") == 1):
+            self._require_trust([architecture])
+        if "device" in parameters:
+            parameters["device"] = "auto"  # the machine that fitted it is not this one
+        estimator = pkgutil.resolve_name(CLASSES[name])(**parameters)
+        vars(estimator).update({key: value for key, value in fitted.items() if _is_fitted_name(key)})
+        return estimator
+
+    def _foreign(self, content: bytes) -> Any:
+        import skops.io
+
+        types = skops.io.get_untrusted_types(data=content)
+        self._require_trust([name for name in types if name != TREE])
+        loaded = skops.io.loads(content, trusted=types)
+        _check_trees(loaded, set())
+        return loaded
+
+    def _require_trust(self, names: list[str]) -> None:
+        if untrusted := [name for name in names if name not in self._trust]:
+            flags = " ".join(f"--trust {name}" for name in untrusted)
+            raise InputError(f"This model needs code from outside evolab. If you trust its source, add: {flags}")
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _check_trees(value: Any, seen: set[int]) -> None:
+    """scikit-learn follows a tree's node numbers unchecked, so a bad file could make it read stray memory."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    if f"{type(value).__module__}.{type(value).__name__}" == TREE:
+        if not 0 < value.node_count <= value.capacity:
+            raise ValueError("a tree miscounts its nodes")
+        inner = np.flatnonzero(value.children_left != -1)
+        children, features = np.stack([value.children_left, value.children_right])[:, inner], value.feature[inner]
+        if (
+            (children <= inner) | (children >= value.node_count) | (features < 0) | (features >= value.n_features)
+        ).any():
+            raise ValueError("a tree points outside itself")
+    elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
+        for item in value.flat if isinstance(value, np.ndarray) else value:
+            _check_trees(item, seen)
+    else:
+        for item in (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values():
+            _check_trees(item, seen)

@@ -1,0 +1,79 @@
+"""Networks and their votes as ONNX."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from evolab.errors import InputError
+from evolab.folders import replacing
+from evolab.learners.ensemble import Ensemble
+from evolab.learners.voting import TIE_BREAK
+
+TOLERANCE = 1e-3  # between onnxruntime's probabilities and torch's
+
+
+class Vote(nn.Module):
+    def __init__(self, members: list[nn.Module], weights: np.ndarray, hard: bool) -> None:
+        super().__init__()
+        self.members, self.weights, self.hard = nn.ModuleList(members), (weights / weights.sum()).tolist(), hard
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        votes = [member(images) for member in self.members]
+        if self.hard:
+            classes = torch.arange(votes[0].shape[1])
+            votes = [(1 - TIE_BREAK) * (vote.argmax(1, keepdim=True) == classes) + TIE_BREAK * vote for vote in votes]
+        return torch.stack([weight * vote for weight, vote in zip(self.weights, votes, strict=True)]).sum(0)
+
+
+def torch_module(model: Any) -> nn.Module:
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Ensemble) and not hasattr(model, "coefficients_"):
+        kept = np.flatnonzero(model.weights_)
+        if all(np.array_equal(model.members_[member].classes_, model.classes_) for member in kept):
+            members = [torch_module(model.members_[member]) for member in kept]
+            return Vote(members, model.weights_[kept], getattr(model, "vote", "") == "hard").eval()
+    if not hasattr(model, "torch_module"):
+        raise InputError(
+            f"ONNX export covers the networks and their votes, and this model holds a {type(model).__name__}."
+        )
+    return model.torch_module()
+
+
+def export_onnx(model: Any, out: Path) -> float:
+    """Input "samples" as the model was fitted on them, output "probabilities". Returns onnxruntime's largest error."""
+    if not all(find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
+        raise InputError("ONNX export needs three more packages: pip install onnx onnxscript onnxruntime")
+    import onnxruntime
+
+    module, rng = torch_module(model), np.random.default_rng(0)
+    shape = (5, *model.sample_shape_)
+    probe = rng.integers(0, 256, shape, np.uint8) if len(shape) == 4 else rng.standard_normal(shape, np.float32)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        expected = module(torch.from_numpy(probe)).numpy()
+        program: Any = torch.onnx.export(
+            module,
+            (torch.from_numpy(probe[:2]),),
+            input_names=["samples"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    program.model.metadata_props["classes"] = json.dumps(model.classes_.tolist(), ensure_ascii=False)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as scratch:
+        program.save(scratch, external_data=False)
+        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
+        error = float(np.abs(session.run(None, {"samples": probe})[0] - expected).max())
+        if not error <= TOLERANCE:
+            raise InputError(
+                f"onnxruntime's probabilities differ from the model's by {error:.2g}, so nothing was written."
+            )
+    return error

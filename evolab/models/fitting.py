@@ -1,0 +1,56 @@
+"""Fitting one learner on all of a user's training data, and labelling new samples with it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evolab.data.load import load_unlabelled
+from evolab.data.rows import take
+from evolab.devices import resolve_device
+from evolab.errors import InputError, unknown
+from evolab.models.archive import read_saved, save_model
+from evolab.study.files import StudyFile
+from evolab.study.inputs import load_inputs, name_skipped
+from evolab.study.lineup import blaming, resolve_specs
+from evolab.study.progress import say
+from evolab.study.specs import IMPORTED, build, check_spec, matched
+
+
+def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
+    specs = resolve_specs(file)
+    if learner not in specs:
+        raise unknown(f"learner of {file.name}", learner, specs)
+    spec = specs[learner]
+    if any(part.kind == IMPORTED for part in spec.walk()):
+        raise InputError(f"{learner} rests on imported predictions, so evolab has no model to fit.")
+    with blaming(learner):
+        check_spec(spec)
+    inputs = load_inputs(file)
+    dataset, data = inputs.dataset, inputs.trial_data
+    rows = np.flatnonzero(dataset.split != "test") if dataset.split is not None else np.arange(len(dataset.labels))
+    defaults = {"device": resolve_device(device)} | ({} if dataset.mirrorable else {"flip": False})
+    settings = matched(spec, defaults, data.samples.shape[1:], data.labels[rows])
+    model = build(spec, defaults).set_params(random_state=file.study.seed, **settings)
+    unused = "; the test split stays unused" * (len(rows) < len(dataset.labels))
+    say(f"Fitting {learner} on {len(rows):,} samples{unused}.")
+    model.fit(take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows))
+    if not np.isfinite(model.predict_proba(take(data.samples, rows[:8]))).all():
+        raise InputError(f"{learner} diverged, so no model was saved. Try a lower learning rate.")
+    save_model(model, out, dataset.columns)
+
+
+def predictions(model_path: Path, source: str, trust: Sequence[str]) -> list[list[Any]]:
+    """A header and one row a sample. A file that could not be read has a row too, with the reason."""
+    saved = read_saved(model_path, trust)
+    classes = saved.model.classes_.tolist()
+    dataset = load_unlabelled(source, saved.model.sample_shape_, saved.columns)
+    name_skipped(dataset)
+    probabilities = saved.model.predict_proba(take(dataset.images, np.arange(len(dataset.names))))
+    rows: list[list[Any]] = [["path", "label", "confidence", *(f"p({name})" for name in classes), "problem"]]
+    for name, row, best in zip(
+        dataset.names, probabilities.round(4).tolist(), probabilities.argmax(axis=1), strict=True
+    ):
+        rows.append([name, classes[best], row[best], *row, ""])
+    return rows + [[skipped.name, "", "", *[""] * len(classes), skipped.reason] for skipped in dataset.skipped]

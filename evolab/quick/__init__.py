@@ -1,0 +1,1 @@
+"""`evolab compare`: a study made up for the data and the time at hand."""

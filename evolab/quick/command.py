@@ -1,0 +1,186 @@
+"""`evolab.compare`: draft a study, time it, cut it to the budget, run it and save it."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evolab.data.named import NAMED
+from evolab.devices import resolve_device
+from evolab.errors import InputError
+from evolab.lab import check_machine, id_list, local_pool, override_list, publish
+from evolab.learners.pretraining import DEFAULT_BACKBONE
+from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
+from evolab.quick.draft import Draft, protocol_for, relative_name
+from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
+from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
+from evolab.report.folder import REPORTS, check_replaceable
+from evolab.report.view import Report
+from evolab.study.files import Options, read_study, study_from
+from evolab.study.inputs import Inputs, load_inputs
+from evolab.study.jobs import Executor, Failure
+from evolab.study.lineup import backbones
+from evolab.study.progress import say
+from evolab.study.runner import Run
+
+PLANNED_SHARE = 0.85  # of the time left; estimates err, and workers idle at the end
+LAST_CALL = 1.1  # of the budget: what still runs then is left out
+REPORT_SECONDS = 3
+
+
+def compare(
+    path: str | Path,
+    *,
+    learners: Sequence[str] | str = (),
+    a: str | None = None,
+    b: str | None = None,
+    budget: str | float = "5m",
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
+    seed: int = 0,
+    device: str = "auto",
+    jobs: int | None = None,
+    force: bool = False,
+    **reading: Any,
+) -> Report:
+    """Which learner is best for the data at `path`, or does `a` beat `b`? `reading` goes to `evolab.load`."""
+    start, seconds, names = time.monotonic(), parse_budget(budget), id_list(learners)
+    if bool(a) != bool(b) or (a and names):
+        raise InputError("Give either --learners, or both --a and --b.")
+    check_machine(device, jobs)
+    device, source = resolve_device(device), str(path)
+    stem = _slug(Path(source).absolute().stem) + (f"_{_slug(a)}_vs_{_slug(b)}" if a and b else "")
+    folder = Path(out) if out else REPORTS / stem
+    data = {"name": source if source in NAMED else relative_name(source, folder)}
+    data |= {key: value for key, value in reading.items() if value is not None}
+    draft = Draft({"seed": seed, "data": data, "learners": {"cnn": {}}}, folder / f"{stem}.toml")
+    changes = override_list(set)
+    _apply(draft, [change for change in changes if change.startswith("data.")])
+    inputs = load_inputs(draft.file)
+    if not force:
+        draft.check_replaceable()
+        check_replaceable(folder, draft.file, _as_last_compared(draft, inputs))
+
+    images, tables = inputs.dataset.images.ndim == 4, Tables()
+    protocol, settings, repeats = protocol_for(inputs)
+    draft.table = {"title": f"Which learner for {inputs.dataset.name}?"} | draft.table
+    draft.table |= {"protocols": {protocol: settings}, "learners": tables}
+    if a and b:
+        draft.table |= {"title": f"{a} against {b} on {inputs.dataset.name}"}
+        draft.table["questions"] = add_question(tables, a, b, images)
+    for name in names:
+        add_learner(tables, name, images)
+    automatic = not tables
+    tables |= default_lineup(images, images) if automatic else {}
+    _apply(draft, changes)
+    if any(change.startswith("protocols.") for change in changes):
+        repeats = 1
+    Run(draft.file, inputs, device)  # refuses what cannot be split, before any time is spent
+
+    with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
+        thinned = _cut_to_budget(draft, inputs, device, pool, repeats, automatic, start, seconds)
+        if not thinned:
+            run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
+    if thinned:
+        inputs = load_inputs(draft.file)
+        with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
+            run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
+    report = publish(run, folder, force)
+    draft.save()
+    return report
+
+
+def _cut_to_budget(
+    draft: Draft,
+    inputs: Inputs,
+    device: str,
+    pool: Executor,
+    repeats: int,
+    automatic: bool,
+    start: float,
+    seconds: float,
+) -> bool:
+    """Time the draft and fix the budget's choices in it. Returns whether the data has been thinned."""
+    dataset, entries = inputs.dataset, draft.file.study.learners
+    say(f"{dataset.name}: {len(dataset.labels):,} samples in {len(dataset.classes)} classes. Timing the learners.")
+    rows = pilot_rows(dataset.labels, int(min(256, seconds)))
+    feature_seconds = 0.0
+    for backbone in {name for entry in entries.values() for name in backbones(entry.kind, entry.parameters)}:
+        timing = time_backbone(backbone, device, rows, pool) if dataset.images.ndim == 4 else 0.0
+        if not isinstance(timing, Failure):
+            feature_seconds += timing * (len(dataset.labels) - len(rows))
+        elif automatic and backbone == DEFAULT_BACKBONE:
+            draft.table["learners"] = default_lineup(images=True, pretrained=False)
+            draft.note(f"Left out transfer, usually the best on photos: {timing.cause}")
+        else:
+            users = [name for name, entry in entries.items() if backbone in backbones(entry.kind, entry.parameters)]
+            draft.drop(users, timing.cause.rstrip("."))
+
+    networks, too_long = draft.networks, f"too slow for the budget of {seconds:g} s"
+    _apply(draft, [f"learners.{name}.epochs={PILOT_EPOCHS}" for name in networks])
+    pilot = Run(draft.file, inputs, device)
+    pilot.check_learners(pool)
+    timed = time_learners(pilot, rows, pool, time.monotonic() + 0.3 * seconds)
+    draft.drop([name for name, cost in timed.items() if cost is None], too_long)
+    learners = draft.table["learners"]
+    costs = {name: cost for name, cost in timed.items() if cost and name in learners}
+    scaled = {name for name in costs if name in networks or learners[name].get("like") in networks}
+    costs = {name: replace(cost, by_epoch=name in scaled) for name, cost in costs.items()}
+    asked = "questions" in draft.table
+    optional = [name for name in list(costs)[1:] if "match" in learners[name] or not asked]
+    available = PLANNED_SHARE * pool.slots * (start + seconds - REPORT_SECONDS - time.monotonic())
+    counts = inputs.audit.class_counts
+    choice = fit_budget(costs, feature_seconds, counts, repeats, optional, available)
+
+    draft.drop(choice.dropped, too_long)
+    networks = [name for name in networks if name in draft.table["learners"]]
+    _apply(draft, [f"learners.{name}.epochs={choice.epochs}" for name in networks])
+    if networks and choice.epochs < FAIR_EPOCHS:
+        draft.note(f"The budget allowed only {choice.epochs} epochs for {', '.join(networks)}.")
+    if choice.repeats > 1:
+        _apply(draft, [f"protocols.cv.repeats={choice.repeats}"])
+    if choice.per_class >= max(counts):
+        return False
+    tested = float(inputs.layout.official_test.mean())
+    draft.table["data"]["per_class"] = max(2, round(choice.per_class * (1 - tested)))
+    if tested:
+        draft.table["data"]["test_per_class"] = max(2, round(choice.per_class * tested))
+    draft.note(f"The budget allowed at most {choice.per_class:,} samples a class, the first by name.")
+    return True
+
+
+def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: float) -> Run:
+    run = Run(draft.file, inputs, device)
+    say(
+        f"Running {', '.join(draft.table['learners'])}: {len(run.plan.tasks)} trials, {len(run.cached)} of them cached."
+    )
+    run.complete(pool, deadline - REPORT_SECONDS)
+    late = {run.plan.owners[key] for key, failure in run.failures.items() if failure.not_run}
+    if not late:
+        return run
+    draft.drop(sorted(late), "the budget ran out; give a larger --budget")
+    # What is left is cached, but for the ensemble of the members that remain.
+    failures, run = run.failures, Run(draft.file, inputs, device)
+    run.failures = {key: failure for key, failure in failures.items() if key in run.plan.tasks}
+    run.complete(pool)
+    return run
+
+
+def _as_last_compared(draft: Draft, inputs: Inputs) -> Inputs:
+    """The data, thinned as the last comparison here thinned it: another budget is not other data."""
+    last = read_study(draft.path).study.data if draft.path.exists() else None
+    if not last or not last.per_class or "per_class" in draft.table["data"]:
+        return inputs
+    changes = [f"data.per_class={last.per_class}", f"data.test_per_class={last.test_per_class}"]
+    return load_inputs(study_from(draft.table, draft.path, Options(set=changes)))
+
+
+def _apply(draft: Draft, changes: list[str]) -> None:
+    draft.table = study_from(draft.table, draft.path, Options(set=changes)).table
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text).strip("_") or "data"

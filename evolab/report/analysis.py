@@ -1,0 +1,151 @@
+"""Scores, intervals and verdicts, computed from a report's evidence."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from evolab.report.record import Evidence, ProtocolFacts
+from evolab.stats.comparison import Comparison, Winner, compare, winner
+from evolab.stats.design import Design, Results
+from evolab.stats.intervals import Interval, estimate
+from evolab.stats.metrics import scores
+from evolab.stats.outcomes import Outcomes
+from evolab.study.definition import Question
+from evolab.study.protocols import CONFIRM
+
+
+@dataclass(frozen=True)
+class Standing:
+    accuracy: Interval
+    lead: Interval  # of the metric that the report leads with
+    scores: dict[str, float]
+    runs: int  # seeds a split
+    seen: float | None  # accuracy on leaked test rows, where there are any
+    unseen: float | None
+    overall: float
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: Question
+    protocol: str
+    a: str
+    metric: str
+    margin: float
+    comparison: Comparison | None  # None where a side has no result
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One protocol's results, best learner first."""
+
+    facts: ProtocolFacts
+    design: Design
+    results: dict[str, Results]
+    leaked_fraction: float
+    baseline: float  # of always naming the commonest class
+    standings: dict[str, Standing]
+    winner: Winner | None
+
+    @property
+    def leaks(self) -> bool:
+        return self.facts.kind == "duplicated"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    evidence: Evidence
+    metric: str
+    protocols: dict[str, Findings]
+    answers: list[Answer]
+
+    def summary(self) -> dict[str, Any]:
+        """The "protocols" of results.json."""
+        return {
+            protocol: {
+                "leaked_fraction": findings.leaked_fraction,
+                "baseline": findings.baseline,
+                "best": findings.winner and findings.winner.best,
+                "learners": {name: self._figures(findings.standings[name]) for name in findings.facts.learners},
+                "comparisons": [
+                    {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | asdict(answer.comparison)
+                    for answer in self.answers
+                    if answer.protocol == protocol and answer.comparison
+                ],
+            }
+            for protocol, findings in self.protocols.items()
+        }
+
+    def _figures(self, standing: Standing) -> dict[str, Any]:
+        figures = standing.scores | {"accuracy": asdict(standing.accuracy), "runs": standing.runs}
+        figures[self.metric] = asdict(standing.lead)
+        if standing.seen is not None:
+            figures |= {"accuracy_on_leaked": standing.seen, "accuracy_without_leaked": standing.unseen}
+        return figures
+
+
+def analyse(evidence: Evidence) -> Analysis:
+    study = evidence.study
+    metric = lead_metric(evidence)
+    protocols = {name: _findings(evidence, name, metric) for name in evidence.record.protocols}
+    asked = [(question, *pair) for question in study.questions for pair in study.pairs(question)]
+    if evidence.record.options.confirm:
+        asked = [(question, CONFIRM, a) for question, _, a in asked if question.primary]
+    answers = []
+    for question, protocol, a in asked:
+        results, asked_metric = protocols[protocol].results, question.metric or metric
+        margin = study.margin if question.margin is None else question.margin
+        # The primary question was named beforehand and stands alone; the others share their 5%.
+        family = sum(other.primary == question.primary for other, _, _ in asked)
+        comparison = None
+        if a in results and question.b in results:
+            design = protocols[protocol].design
+            comparison = compare(design, results[a], results[question.b], asked_metric, margin, family)
+        answers.append(Answer(question, protocol, a, asked_metric, margin, comparison))
+    return Analysis(evidence, metric, protocols, answers)
+
+
+def lead_metric(evidence: Evidence) -> str:
+    return "balanced_accuracy" if evidence.record.data.imbalanced else "accuracy"
+
+
+def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results]]:
+    """What verdicts rest on. Test rows that the data's own split has leaked are left out."""
+    facts, layout = evidence.record.protocols[protocol], evidence.layout
+    tests, results = evidence.tests[protocol], evidence.outcomes[protocol]
+    if facts.kind == "fixed":
+        kept = ~evidence.leaks[protocol][0]
+        tests = [test[kept] for test in tests]
+        results = {
+            name: [Outcomes(**{field: array[:, kept] for field, array in vars(o).items()}) for o in splits]
+            for name, splits in results.items()
+        }
+    fixed = facts.kind in ("fixed", "holdout", "sealed")
+    design = Design(fixed, layout.labels, layout.units, len(layout.classes), tuple(tests), tuple(facts.train_sizes))
+    return design, dict(results)
+
+
+def _findings(evidence: Evidence, protocol: str, metric: str) -> Findings:
+    facts = evidence.record.protocols[protocol]
+    design, results = scored(evidence, protocol)
+    leaks = np.concatenate(evidence.leaks[protocol])
+    standings = {}
+    for name, splits in results.items():
+        right = np.concatenate([outcomes.rank == 0 for outcomes in evidence.outcomes[protocol][name]], axis=1)
+        accuracy = estimate(design, splits)
+        standings[name] = Standing(
+            accuracy,
+            accuracy if metric == "accuracy" else estimate(design, splits, metric),
+            scores(design, splits),
+            len(right),
+            float(right[:, leaks].mean()) if leaks.any() else None,
+            float(right[:, ~leaks].mean()) if not leaks.all() else None,
+            float(right.mean()),
+        )
+    standings = dict(sorted(standings.items(), key=lambda item: -round(item[1].lead.mean, 12)))
+    counts = np.bincount(design.truth)
+    baseline = counts.max() / counts.sum() if metric == "accuracy" else 1 / np.count_nonzero(counts)
+    ranked = {name: results[name] for name in standings}
+    best = winner(design, ranked, metric, evidence.study.margin) if results and facts.kind != "duplicated" else None
+    return Findings(facts, design, results, float(leaks.mean()), float(baseline), standings, best)

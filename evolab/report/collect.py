@@ -1,0 +1,129 @@
+"""From a finished run to the evidence that its report keeps."""
+
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from evolab.data.dataset import Dataset
+from evolab.data.resize import resize, shrunk_shape
+from evolab.learners.pretraining import overlap
+from evolab.report.record import DataFacts, Evidence, Failed, LearnerFacts, ProtocolFacts, Record, Table, rounded
+from evolab.report.suspects import suspects
+from evolab.stats.outcomes import Outcomes
+from evolab.study.files import portable
+from evolab.study.inputs import Inputs
+from evolab.study.lineup import backbones
+from evolab.study.protocols import Splits, leaked
+from evolab.study.runner import Run
+from evolab.study.sources import code_of, digest, named_files
+from evolab.study.specs import Spec
+from evolab.study.trial import Trial
+
+LISTED = 30  # sets of copies that a report names; `evolab inspect` names them all
+PROJECTED = 400
+FIRST_SPLIT_ONLY = ("pareto", "tuning", "matched")  # their rows mean different things on each split
+
+
+def collect(run: Run) -> Evidence:
+    file, dataset, layout = run.file, run.inputs.dataset, run.inputs.layout
+    protocols, outcomes = {}, {}
+    for protocol, splits in run.protocols.items():
+        failures = {name: failure for name in splits.learners if (failure := run.failure_of(protocol, name))}
+        trials = {
+            name: [[run.trials[task.key] for task in replicas] for replicas in runs]
+            for name, runs in run.plan.runs[protocol].items()
+            if name not in failures
+        }
+        outcomes[protocol] = {
+            name: [
+                Outcomes.of(np.stack([trial.probabilities for trial in replicas]), dataset.labels[split.test])
+                for split, replicas in zip(splits.splits, runs, strict=True)
+            ]
+            for name, runs in trials.items()
+        }
+        forest = any(run.specs[name].kind == "random_forest" for name in trials)
+        protocols[protocol] = ProtocolFacts(
+            splits.kind,
+            splits.settings,
+            splits_digest(splits),
+            [split.seed for split in splits.splits],
+            [len(split.train) for split in splits.splits],
+            [len(split.test) for split in splits.splits],
+            {name: _learner(run.specs[name], [r[0] for r in runs], dataset.family) for name, runs in trials.items()},
+            {name: Failed(failure.cause, failure.not_run) for name, failure in failures.items()},
+            _projection(dataset, splits) if forest else {},
+        )
+    inputs = {portable(path): found for spec in run.specs.values() for path, found in named_files(spec).items()}
+    data, options = data_facts(run.inputs), file.options.portable()
+    record = Record(file.name, portable(file.source), options, portable(file.table), data, protocols, {}, inputs, [])
+    tests = {name: [split.test for split in splits.splits] for name, splits in run.protocols.items()}
+    leaks = {name: [leaked(split, layout) for split in splits.splits] for name, splits in run.protocols.items()}
+    evidence = Evidence(record, layout, tests, leaks, outcomes)
+
+    rows = {row for copies in [*data.duplicates[:LISTED], *data.conflicts[:LISTED]] for row in copies}
+    rows |= {suspect.row for suspect in suspects(evidence)}
+    for name, facts in protocols.items():
+        if facts.kind == "fixed":
+            rows |= set(tests[name][0][leaks[name][0]][:LISTED].tolist())
+    names = {row: dataset.names[row] for row in sorted(rows)}
+    return Evidence(replace(record, names=names), layout, tests, leaks, outcomes)
+
+
+def splits_digest(splits: Splits) -> str:
+    return digest([[digest(rows.astype("<i8").tobytes()) for rows in (s.train, s.test)] for s in splits.splits])
+
+
+def data_facts(inputs: Inputs) -> DataFacts:
+    dataset, audit = inputs.dataset, inputs.audit
+    return DataFacts(
+        dataset.name,
+        dataset.fingerprint,
+        len(dataset.labels),
+        list(dataset.classes),
+        list(dataset.images.shape[1:]),
+        list(audit.class_counts),
+        audit.imbalanced,
+        dataset.family,
+        inputs.stands_in_for,
+        [(skipped.name, skipped.reason) for skipped in dataset.skipped],
+        [list(rows) for rows in audit.duplicates],
+        [list(rows) for rows in audit.conflicts],
+    )
+
+
+def _learner(spec: Spec, trials: list[Trial], family: str | None) -> LearnerFacts:
+    tables = {}
+    for name in trials[0].tables:
+        each = [trial.tables[name] for trial in (trials[:1] if name in FIRST_SPLIT_ONLY else trials)]
+        tables[name] = rounded({key: _mean([table[key] for table in each]) for key in each[0] if key != "seconds"}, 4)
+    used = [name for part in spec.walk() for name in backbones(part.kind, part.parameters, part.tune)]
+    overlaps = sorted({warning for name in used if (warning := overlap(name, family))})
+    parameters, operations, training = (round(count) for count in np.mean([trial.size for trial in trials], axis=0))
+    candidates = len((tables.get("grid") or tables.get("tuning") or {}).get("inner_accuracy", [1]))
+    return LearnerFacts(parameters, operations, training, candidates, overlaps, code_of(spec).digest, tables)
+
+
+def _mean(columns: list[list[Any]]) -> list[Any]:
+    """Each row's mean over the splits, as far as the shortest column goes."""
+    return [
+        row[0]
+        if isinstance(row[0], str) or all(value == row[0] for value in row)
+        else np.mean([value for value in row if value is not None], axis=0)
+        for row in zip(*columns, strict=False)
+    ]
+
+
+def _projection(dataset: Dataset, splits: Splits) -> Table:
+    tested = np.unique(np.concatenate([split.test for split in splits.splits]))
+    rows = tested[np.unique(np.linspace(0, len(tested) - 1, PROJECTED).astype(int))]
+    samples = np.asarray(dataset.images[rows])
+    if samples.ndim == 4:
+        samples = resize(samples, shrunk_shape(samples.shape[1:], 16))
+    table = samples.reshape(len(rows), -1).astype(np.float64)
+    if min(table.shape) < 3 or not np.ptp(table, axis=0).any():
+        return {}
+    vectors, spreads, _ = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)
+    points = vectors[:, :2] * spreads[:2]
+    points *= np.sign(points[np.abs(points).argmax(axis=0), [0, 1]]) / np.abs(points).max()
+    return {"row": rows.tolist(), "x": rounded(points[:, 0].round(3), 3), "y": rounded(points[:, 1].round(3), 3)}

@@ -1,0 +1,54 @@
+"""Times, memory and hardware: the only part of a report that varies between runs."""
+
+import platform
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from statistics import mean
+
+from evolab.report.markup import code, plural, table
+from evolab.study.plan import parts_of
+from evolab.study.runner import Run
+
+
+def cost_files(run: Run) -> dict[str, bytes]:
+    rows: list[list[object]] = []
+    epochs: list[Sequence[object]] = []
+    for protocol, learners in run.plan.runs.items():
+        for name, runs in learners.items():
+            if run.failure_of(protocol, name):
+                continue
+            splits = [{part.key: run.trials[part.key] for part in parts_of(replicas[0])} for replicas in runs]
+            seconds = mean(sum(trial.seconds for trial in trials.values()) for trials in splits)
+            peak = max(trial.peak_bytes for trials in splits for trial in trials.values())
+            training = run.trials[runs[0][0].key].tables.get("training", {})
+            timed = list(zip(training.get("epoch", ()), training.get("seconds", ()), strict=False))
+            epochs += [(protocol, name, epoch, f"{took:.4g}") for epoch, took in timed]
+            each = f"{mean(took for _, took in timed):.3g}" if timed else "–"
+            rows.append([code(protocol), code(name), f"{seconds:.3g}", each, f"{peak / 1e6:,.0f}"])
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "scikit-learn", "numpy"))
+    total = sum(trial.seconds for trial in run.trials.values())
+    text = "\n\n".join([
+        "# Cost",
+        f"{plural(len(run.trials), 'trial')} took {total:,.0f} s in all, each on {plural(run.file.study.threads, 'thread')} "
+        f"and the device `{run.device}`. A stored trial counts with the time that it first took.",
+        table(["Protocol", "Learner", "Seconds a split", "Seconds an epoch", "Worker's peak memory (MB)"], rows, left=2),
+        "An ensemble's time includes its members'. Frozen features are extracted once, and not counted here.",
+        f"Written on {processor()}, with Python {platform.python_version()}, {libraries}.",
+    ])  # fmt: skip
+    files = {}
+    if epochs:
+        files["cost-epochs.csv"] = plain_csv([("protocol", "learner", "epoch", "seconds"), *epochs])
+        text += "\n\nTime by epoch on the first split: [cost-epochs.csv](cost-epochs.csv)."
+    return files | {"cost.md": f"{text}\n".encode()}
+
+
+def plain_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    """For numbers and evolab's own names, which need no quoting."""
+    return "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows).encode()
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    models = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
+    return f"{models[0].partition(': ')[2]} ({len(models)} cores)" if models else platform.machine()

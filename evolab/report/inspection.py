@@ -1,0 +1,52 @@
+"""The audit of a dataset, as `evolab inspect` gives it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from evolab.data.audit import audit
+from evolab.data.dataset import Dataset
+from evolab.report.markup import plural, printable
+
+
+def inspection(dataset: Dataset) -> dict[str, Any]:
+    found = audit(dataset)
+    names, labels = dataset.names, [dataset.classes[label] for label in dataset.labels.tolist()]
+    return {
+        "name": dataset.name,
+        "fingerprint": dataset.fingerprint,
+        "samples": len(names),
+        "shape": list(dataset.images.shape[1:]),
+        "classes": dict(zip(dataset.classes, found.class_counts, strict=True)),
+        "imbalanced": found.imbalanced,
+        "splits": {} if dataset.split is None else dict(Counter(dataset.split.tolist())),
+        "groups": None if dataset.groups is None else len(set(dataset.groups.tolist())),
+        "skipped": [asdict(skipped) for skipped in dataset.skipped],
+        "duplicates": [[names[row] for row in rows] for rows in found.duplicates],
+        "conflicts": [[{"name": names[row], "label": labels[row]} for row in rows] for rows in found.conflicts],
+        "leaked": [names[row] for row in found.leaked.tolist()],
+    }
+
+
+def inspection_lines(facts: dict[str, Any]) -> Iterator[str]:
+    shape = "×".join(map(str, facts["shape"]))
+    yield f"{printable(facts['name'])}: {plural(facts['samples'], 'sample')} of shape {shape}"
+    if facts["splits"]:
+        yield "Splits: " + ", ".join(f"{name} {count:,}" for name, count in facts["splits"].items())
+    if facts["groups"]:
+        yield f"Groups: {facts['groups']:,}, each kept on one side of every split"
+    sections = {
+        "Classes" + " (imbalanced: reports lead with balanced accuracy)" * facts["imbalanced"]: [
+            f"{count:7,}  {name}" for name, count in facts["classes"].items()
+        ],
+        "Skipped": [f"{skipped['name']}: {skipped['reason']}" for skipped in facts["skipped"]],
+        "Sets of duplicates, exact or near": [" = ".join(names) for names in facts["duplicates"]],
+        "One picture under two labels": [
+            " = ".join(f"{copy['name']} ({copy['label']})" for copy in copies) for copies in facts["conflicts"]
+        ],
+        "Test images with a copy in training": facts["leaked"],
+    }
+    for heading, lines in sections.items():
+        yield f"{heading}: {len(lines) or 'none'}"
+        yield from (f"  {printable(line)}" for line in lines)

@@ -1,0 +1,79 @@
+"""Numbers and users' text in GitHub-flavoured markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "log_loss": "log loss",
+}
+
+
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def code(text: object) -> str:
+    """A name as a code span: the one place where GitHub reads no markup, maths, mentions or links."""
+    text = printable(text) or " "
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    pad = " " if text[0] in "` " or text[-1] in "` " else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def prose(text: str) -> str:
+    """A user's sentence, with nothing in it taken for markup."""
+    text = printable(" ".join(text.split()))
+    text = re.sub(r"[\\`*\[\]<>&~#]|(?<!\w)_|_(?!\w)|^[-+]", r"\\\g<0>", text)
+    # GitHub finds maths, mentions and emoji after markdown has removed any backslash.
+    return re.sub(r"[$@]|:(?=\w+:)", r"<span>\g<0></span>", text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
+    """The first `left` columns hold text and the rest numbers. Cells are not padded, so rows keep their bytes."""
+    rule = ["---"] * left + ["--:"] * (len(header) - left)
+    lines = (" | ".join(str(cell).replace("|", "\\|") for cell in row) for row in (header, rule, *rows))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def listing(items: Iterable[str], most: int = 6) -> str:
+    words = list(items)
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return "–" if share is None else f"{100 * share:.{digits}f}%"
+
+
+def score(value: float, metric: str, digits: int = 1) -> str:
+    return f"{value:.3f}" if metric == "log_loss" else percent(value, digits)
+
+
+def gap(value: float, metric: str, digits: int = 1) -> str:
+    """A signed difference, in points or, for log loss, in nats."""
+    number = f"{value + 0.0:+.3f}" if metric == "log_loss" else f"{100 * round(value, 12) + 0.0:+.{digits}f}"
+    return number.replace("-", "−")
+
+
+def unit(metric: str) -> str:
+    return "nats" if metric == "log_loss" else "points"
+
+
+def digits_for(images: int) -> int:
+    """A second decimal means something only on thousands of test images."""
+    return 2 if images >= 5000 else 1
+
+
+def count(number: float) -> str:
+    for limit, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if number >= 0.9995 * limit:
+            return f"{number / limit:.3g}{suffix}"
+    return f"{number:.0f}" if number else "–"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,182 @@
+"""The facts that a report keeps. Every number and sentence in it is a function of these and the predictions."""
+
+import io
+import json
+import zipfile
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from evolab.errors import InputError
+from evolab.stats.outcomes import Outcomes
+from evolab.study.definition import Study, parse_study
+from evolab.study.files import Options
+from evolab.study.protocols import Layout
+
+FORMAT = 1
+RESULTS = "results.json"
+ROWS = "predictions/rows.npz"
+Table = dict[str, list[Any]]
+
+
+class DataFacts(Struct, frozen=True):
+    name: str
+    fingerprint: str
+    samples: int
+    classes: list[str]
+    shape: list[int]
+    class_counts: list[int]
+    imbalanced: bool
+    family: str | None
+    stands_in_for: str | None
+    skipped: list[tuple[str, str]]
+    duplicates: list[list[int]]  # the rows of each set of copies
+    conflicts: list[list[int]]
+
+
+class LearnerFacts(Struct, frozen=True):
+    parameters: int
+    operations: int
+    training_operations: int
+    candidates: int  # settings tried on the training rows
+    overlaps: list[str]
+    source: str  # fingerprint
+    tables: dict[str, Table]
+
+
+class Failed(Struct, frozen=True):
+    cause: str
+    not_run: bool
+
+
+class ProtocolFacts(Struct, frozen=True):
+    kind: str
+    settings: dict[str, int | float]
+    splits: str  # fingerprint of the rows
+    seeds: list[int]
+    train_sizes: list[int]
+    test_sizes: list[int]
+    learners: dict[str, LearnerFacts]
+    failures: dict[str, Failed]
+    projection: Table  # some test rows on their first two principal components
+
+
+class Record(Struct, frozen=True):
+    study: str
+    source: str
+    options: Options
+    definition: dict[str, Any]
+    data: DataFacts
+    protocols: dict[str, ProtocolFacts]
+    names: dict[int, str]  # of the rows that the report mentions
+    inputs: dict[str, str]  # fingerprints of files that the study names
+    pictures: list[str]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    record: Record
+    layout: Layout
+    tests: dict[str, list[np.ndarray]]  # by protocol, each split's test rows
+    leaks: dict[str, list[np.ndarray]]  # and which of them the training rows gave away
+    outcomes: dict[str, dict[str, list[Outcomes]]]
+
+    @cached_property
+    def study(self) -> Study:
+        return parse_study(self.record.definition)
+
+    def prediction_files(self) -> dict[str, bytes]:
+        """One file a learner, so that changing one leaves the others' bytes alone."""
+        layout = self.layout
+        # Stored as differences, rising row numbers compress to almost nothing.
+        rows = {"labels": layout.labels, "units": np.diff(layout.units, prepend=0), "official": layout.official_test}
+        files = {}
+        for protocol, learners in self.outcomes.items():
+            rows[f"{protocol}.tests"] = np.diff(np.concatenate(self.tests[protocol]), prepend=0)
+            rows[f"{protocol}.leaks"] = np.concatenate(self.leaks[protocol])
+            for learner, results in learners.items():
+                parts = [asdict(outcomes) for outcomes in results]
+                joined = {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
+                files[predictions_path(protocol, learner)] = _packed(joined)
+        return {ROWS: _packed(rows)} | files
+
+
+def predictions_path(protocol: str, learner: str) -> str:
+    return f"predictions/{protocol}/{learner}.npz"
+
+
+def read_results(folder: Path) -> dict[str, Any]:
+    try:
+        results = json.loads((folder / RESULTS).read_bytes())
+        version = results["format"]
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"There is no report in {folder}: it has no {RESULTS}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / RESULTS} is damaged, or was not written by evolab.") from error
+    if version != FORMAT:
+        raise InputError(f"{folder} has report format {version}, and this evolab reads {FORMAT}. Upgrade evolab.")
+    return results
+
+
+def read_evidence(folder: Path) -> Evidence:
+    results = read_results(folder)
+    try:
+        record = msgspec.convert(results["record"] | {"data": results["data"]}, Record, str_keys=True)
+        rows = _unpacked(folder / ROWS)
+        layout = Layout(rows["labels"], rows["units"].cumsum(), rows["official"], tuple(record.data.classes))
+        evidence = Evidence(record, layout, {}, {}, {})
+        for protocol, facts in record.protocols.items():
+            cuts = np.cumsum(facts.test_sizes)[:-1]
+            evidence.tests[protocol] = np.split(rows[f"{protocol}.tests"].cumsum(), cuts)
+            evidence.leaks[protocol] = np.split(rows[f"{protocol}.leaks"], cuts)
+            evidence.outcomes[protocol] = {}
+            for learner in facts.learners:
+                arrays = _unpacked(folder / predictions_path(protocol, learner))
+                parts = zip(*(np.split(array, cuts, axis=1) for array in arrays.values()), strict=True)
+                evidence.outcomes[protocol][learner] = [Outcomes(**dict(zip(arrays, p, strict=True))) for p in parts]
+    except (msgspec.ValidationError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / RESULTS} is damaged: {error}") from error
+    return evidence
+
+
+def to_json(value: Any, indent: str = "") -> str:
+    """One key a line and each list of plain values on one, for small and readable diffs."""
+    inner = indent + " "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{to_json(str(key))}: {to_json(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        return "[\n" + ",\n".join(inner + to_json(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def rounded(value: Any, digits: int) -> Any:
+    """Plain data with floats cut to `digits` significant digits, and None for those that are not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: rounded(item, digits) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [rounded(item, digits) for item in value]
+    if isinstance(value, float):
+        return float(f"{round(value, 12) + 0.0:.{digits}g}") if np.isfinite(value) else None
+    return value
+
+
+def _packed(arrays: dict[str, np.ndarray]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def _unpacked(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            return dict(np.load(file))
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is missing or damaged.") from error

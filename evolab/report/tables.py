@@ -1,0 +1,113 @@
+"""The markdown tables of one protocol."""
+
+from typing import Any
+
+import numpy as np
+
+from evolab.report.analysis import Analysis, Findings
+from evolab.report.markup import METRIC_NAMES, code, count, percent, prose, table
+from evolab.report.record import Table
+from evolab.report.sentences import digits_of
+from evolab.stats.metrics import confusion, per_class
+
+CLASS_ROWS = 20
+PAIRS = 8
+# A learner's own tables that are printed; the rest are drawn.
+PRINTED = {
+    "heads": "Accuracy of each head",
+    "members": "Members (disagreement is the share of test images on which a member and another differ)",
+    "out_of_bag": "Out-of-bag score",
+    "pareto": "Pareto front on the first split",
+    "tuning": "Settings tried on the first split",
+    "matched": "Settings chosen to match",
+    "backbone": "Backbone",
+}
+
+
+def leaderboard(analysis: Analysis, protocol: str) -> str:
+    findings, metric = analysis.protocols[protocol], analysis.metric
+    digits, standings = digits_of(findings), findings.standings
+    columns: dict[str, list[str]] = {
+        "Learner": [code(name) + f" (mean of {s.runs} seeds)" * (s.runs > 1) for name, s in standings.items()],
+        METRIC_NAMES[metric].capitalize(): [percent(s.lead.mean, digits) for s in standings.values()],
+        "95% interval": [
+            f"{percent(s.lead.low, digits)} to {percent(s.lead.high, digits)}" for s in standings.values()
+        ],
+    }
+    if metric != "accuracy":
+        columns["Accuracy"] = [percent(s.accuracy.mean, digits) for s in standings.values()]
+    if findings.leaks:
+        columns["On leaked images"] = [percent(s.seen, digits) for s in standings.values()]
+        columns["On the rest"] = [percent(s.unseen, digits) for s in standings.values()]
+    elif findings.leaked_fraction:
+        columns["Accuracy with leaked images"] = [percent(s.overall, digits) for s in standings.values()]
+    published = [_published(analysis, name, protocol) for name in standings]
+    if any(figure is not None for figure in published):
+        columns["Published"] = [percent(figure, 2) for figure in published]
+    facts = [findings.facts.learners[name] for name in standings]
+    columns["Parameters"] = [count(learner.parameters) for learner in facts]
+    columns["Operations"] = [count(learner.operations) for learner in facts]
+    baseline = ["*Always the commonest class*", percent(findings.baseline, digits), *[""] * (len(columns) - 2)]
+    return table(list(columns), [*zip(*columns.values(), strict=True), baseline])
+
+
+def other_scores(analysis: Analysis, findings: Findings) -> str:
+    shares = {"top5": "Top-5"} if findings.design.classes > 5 else {}
+    shares |= {"macro_precision": "Macro precision", "macro_recall": "Macro recall", "macro_f1": "Macro F1"}
+    shares |= {"calibration_error": "Calibration error"}
+    rows = []
+    for name, standing in findings.standings.items():
+        facts = findings.facts.learners[name]
+        size = f"{count(4 * facts.parameters)}B" if facts.parameters else "–"
+        figures = [percent(standing.scores[key], digits_of(findings)) for key in shares]
+        rows.append([code(name), f"{standing.scores['log_loss']:.3f}", *figures, size, facts.candidates])
+    return table(["Learner", "Log loss", *shares.values(), "Model size", "Settings tried"], rows)
+
+
+def classes(analysis: Analysis, findings: Findings, learner: str) -> str:
+    """With many classes, only the weakest."""
+    names, figures = analysis.evidence.record.data.classes, per_class(findings.design, findings.results[learner])
+    shown = np.flatnonzero(figures.support)
+    if len(shown) > CLASS_ROWS:
+        shown = shown[np.argsort(figures.f1[shown].round(9), kind="stable")][:CLASS_ROWS]
+    rows = [[code(names[k]), *(percent(column[k]) for column in figures[:3]), figures.support[k]] for k in shown]
+    return table(["Class", "Precision", "Recall", "F1", "Test images"], rows)
+
+
+def confused_shares(findings: Findings, learner: str) -> np.ndarray:
+    counts = confusion(findings.design, findings.results[learner])
+    return (counts / counts.sum(axis=1, keepdims=True).clip(min=1e-9)).round(9)
+
+
+def confused_pairs(shares: np.ndarray) -> list[tuple[int, int]]:
+    """(true, predicted), most confused first."""
+    mistakes = shares * (1 - np.eye(len(shares)))
+    order = np.argsort(-mistakes, axis=None, kind="stable")[: np.count_nonzero(mistakes)]
+    return [divmod(int(cell), len(shares)) for cell in order[:100]]
+
+
+def confusions(analysis: Analysis, findings: Findings, learner: str) -> str:
+    names, shares = analysis.evidence.record.data.classes, confused_shares(findings, learner)
+    rows = [[code(names[a]), code(names[b]), percent(shares[a, b])] for a, b in confused_pairs(shares)[:PAIRS]]
+    return table(["True class", "Taken for", "Share of its images"], rows, left=2) if rows else ""
+
+
+def own_table(columns: Table) -> str:
+    def cell(name: str, value: Any) -> str:
+        if isinstance(value, bool):
+            return "yes" * value
+        if value is None or isinstance(value, str):
+            return "–" if value is None else code(value)
+        if name.endswith(("accuracy", "disagreement")):
+            return percent(value)
+        return count(value) if name in ("operations", "parameters") else f"{value:.4g}"
+
+    header = [prose(name.replace("_", " ").capitalize()) for name in columns]
+    return table(header, zip(*([cell(name, v) for v in values] for name, values in columns.items()), strict=True))
+
+
+def _published(analysis: Analysis, learner: str, protocol: str) -> float | None:
+    published = analysis.evidence.study.learners[learner].published
+    if analysis.evidence.record.data.stands_in_for:
+        return None
+    return published.get(protocol) if isinstance(published, dict) else published

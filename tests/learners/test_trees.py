@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import GridSearchCV
+
+import evolab
+from evolab.data.splits import hold_out, stratified_folds
+from evolab.learners.forest import staged_votes
+
+TABLE, LABELS = (part[:400] for part in load_digits(return_X_y=True))
+TABLE = TABLE.astype(np.float32)
+
+
+def test_staged_votes_equal_a_walk_down_each_tree():
+    forest = RandomForestClassifier(4, random_state=0).fit(TABLE[:300], LABELS[:300])
+
+    def walk(tree, row, depth):
+        node = 0
+        while tree.children_left[node] != -1 and depth:
+            left = row[tree.feature[node]] <= tree.threshold[node]
+            node, depth = (tree.children_left if left else tree.children_right)[node], depth - 1
+        return tree.value[node, 0]
+
+    for (trees, depth), votes in staged_votes(forest, TABLE[300:], [(2, 1), (4, 3), (3, None)]).items():
+        plain = [sum(walk(e.tree_, row, depth or 99) for e in forest.estimators_[:trees]) for row in TABLE[300:]]
+        np.testing.assert_allclose(votes, plain)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"n_estimators": [2, 5], "criterion": ["gini", "entropy"]},
+        {"max_depth": [2, 4], "max_leaf_nodes": [6], "n_estimators": [3]},
+    ],
+)
+def test_the_forest_grid_equals_grid_search_cv(grid):
+    ours = evolab.learner("random_forest", grid=grid, folds=3, n_jobs=1, random_state=1).fit(TABLE, LABELS)
+    folds = stratified_folds(LABELS, None, 3, 1)
+    theirs = GridSearchCV(RandomForestClassifier(random_state=1), grid, cv=folds).fit(TABLE, LABELS)
+    assert ours.best_params_ == theirs.best_params_
+    for key in ("params", "rank_test_score", "split2_test_score"):
+        assert list(ours.cv_results_[key]) == list(theirs.cv_results_[key])
+    np.testing.assert_allclose(ours.predict_proba(TABLE), theirs.predict_proba(TABLE))
+
+
+def test_depths_read_off_one_forest_score_as_refits_do():
+    grid = {"max_depth": [2, 5, None], "n_estimators": [40]}
+    ours = evolab.learner("random_forest", grid=grid, folds=3, n_jobs=1, random_state=1).fit(TABLE, LABELS)
+    folds = stratified_folds(LABELS, None, 3, 1)
+    theirs = GridSearchCV(RandomForestClassifier(random_state=1), grid, cv=folds).fit(TABLE, LABELS)
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=0.05)
+
+
+def test_xgboost_stops_early_on_noise_and_takes_gaps_in_labels():
+    labels = np.random.default_rng(0).choice([2, 5, 9], len(TABLE))
+    model = evolab.learner("xgboost", patience=3, n_jobs=1, random_state=0).fit(TABLE, labels)
+    assert model.rounds_ < 10
+    assert set(model.predict(TABLE)) <= {2, 5, 9}
+
+
+def test_xgboost_rounds_read_off_one_booster_equal_refits():
+    def scores(rounds):
+        model = evolab.learner("xgboost", grid={"n_estimators": rounds}, folds=2, patience=None, random_state=0)
+        return model.set_params(n_jobs=1).fit(TABLE, LABELS).cv_results_["mean_test_score"].tolist()
+
+    assert scores([1, 6]) == scores([1]) + scores([6])
+
+
+def test_a_bad_grid_is_refused_with_the_near_miss():
+    with pytest.raises(evolab.InputError, match="Did you mean 'max_depth'"):
+        evolab.learner("random_forest", grid={"maxdepth": [1]}).fit(TABLE, LABELS)
+
+
+@pytest.mark.parametrize("method", ["grid", "random", "genetic"])
+def test_each_search_finds_the_deep_trees_within_its_budget(method):
+    space = {"max_depth": [1, 2, 12] if method == "grid" else {"low": 1, "high": 12}}
+    tree = evolab.learner("sklearn.tree:DecisionTreeClassifier")
+    model = evolab.learner("tuned", learner=tree, space=space, method=method, budget=6, random_state=0)
+    assert model.fit(TABLE, LABELS).best_params_["max_depth"] >= 6
+    assert len(model.cv_results_["params"]) == (3 if method == "grid" else 6)
+
+
+def test_a_class_of_one_image_stays_in_training():
+    labels = np.array([0] * 3 + [1] + [2] * 7 + [3])
+    for seed in range(5):
+        train, _ = hold_out(labels, None, 0.4, seed)
+        assert set(labels[train]) == {0, 1, 2, 3}
