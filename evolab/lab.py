@@ -15,6 +15,7 @@ from evolab.study.cluster import Cluster
 from evolab.study.files import Options, StudyFile, read_study
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor
+from evolab.study.limits import check_size
 from evolab.study.lineup import resolve_specs
 from evolab.study.pool import Pool
 from evolab.study.progress import say
@@ -41,6 +42,7 @@ def run(
     options = Options(None if data is None else str(data), id_list(only), override_list(set), seed, quick, confirm)
     file = read_study(study, options)
     check_machine(device, jobs, ray)
+    check_size(file.study)
     plugins = plugin_paths(resolve_specs(file).values())
     inputs = load_inputs(file)
     folder = Path(out) if out else default_folder(file, inputs.stands_in_for and inputs.dataset.name)
@@ -57,6 +59,8 @@ def run(
         planned = Run(file, inputs, device)
         say(f"{file.name}: {len(planned.plan.tasks)} trials, {len(planned.cached)} of them cached.")
         planned.complete(executor)
+    if not force:
+        check_replaceable(folder, file, inputs)  # another study may have written there meanwhile
     return publish(planned, folder, force)
 
 

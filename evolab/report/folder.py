@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from evolab.errors import InputError
-from evolab.folders import cache_folder, replacing
+from evolab.folders import cache_folder
 from evolab.report.markdown import render
 from evolab.report.record import RESULTS, read_results
 from evolab.study.files import Options, StudyFile
@@ -57,27 +57,37 @@ def write_report(folder: Path, files: dict[str, bytes], force: bool) -> None:
     """All files are staged before any is moved into place, so a full disk leaves the old report whole."""
     with _lock(folder):
         owned = {RESULTS, *(_old_results(folder) or {}).get("files", ())}
-        for name in files.keys() - owned:
+        for name in sorted(files.keys() - owned):
             if (folder / name).exists() and not force:
                 raise InputError(f"{folder / name} was not written by evolab. Move it, or add --force to replace it.")
         staging = folder / STAGING
         try:
             staging.mkdir(parents=True, exist_ok=True)
-            for index, content in enumerate(files.values()):
-                (staging / str(index)).write_bytes(content)
-            for name in files:
+            for name, content in files.items():
+                (staging / digest(name)).write_bytes(content)
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            for path in (folder / name for name in owned - files.keys()):
-                if path.resolve().is_relative_to(folder.resolve()):
-                    path.unlink(missing_ok=True)
-                    with suppress(OSError):
-                        path.parent.rmdir()
-            for index, name in enumerate(files):
-                (staging / str(index)).replace(folder / name)
+            try:
+                _move_in(folder, list(files), owned)
+            except KeyboardInterrupt:
+                _move_in(folder, list(files), owned)
+                raise
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     if folder.parent.name == REPORTS.name:
         _write_index(folder.parent)
+
+
+def _move_in(folder: Path, names: list[str], owned: set[str]) -> None:
+    """Wherever this stops, results.json lists all of evolab's files, and only a whole report has a README."""
+    staged = {name: path for name in names if (path := folder / STAGING / digest(name)).exists()}
+    gone = [folder / name for name in owned - {*names} if (folder / name).resolve().is_relative_to(folder.resolve())]
+    for path in [folder / "README.md"] * ("README.md" in staged) + gone:
+        path.unlink(missing_ok=True)
+    for name in sorted(staged, key=lambda name: (name != RESULTS, name == "README.md")):
+        staged[name].replace(folder / name)
+    for path in gone:
+        with suppress(OSError):
+            path.parent.rmdir()
 
 
 def is_stand_in(folder: Path) -> bool:
@@ -103,8 +113,12 @@ def _write_index(reports: Path) -> None:
     index = reports / "README.md"
     with _lock(reports):
         if not index.exists() or index.read_bytes().startswith(INDEX_MARK.encode()):
-            with replacing(index) as scratch:
+            scratch = reports / STAGING  # of a fixed name, so that what a killed run left is cleared by the next
+            try:
                 scratch.write_bytes(_index(reports))
+                scratch.replace(index)
+            finally:
+                scratch.unlink(missing_ok=True)
 
 
 def _old_results(folder: Path) -> dict[str, Any] | None:

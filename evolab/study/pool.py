@@ -1,5 +1,6 @@
 """Running jobs on this machine. Each worker is a process of its own, so a crash costs one trial."""
 
+import math
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 from typing import Any
 
-from evolab.study.jobs import Failure, Job, overdue, thread_variables
+from evolab.study.jobs import Countdown, Failure, Job, overdue, thread_variables
 from evolab.study.trial import TrialData
 
 TRIALS_PER_GPU = 4
@@ -56,24 +57,31 @@ class Pool:
 
     def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
         waiting = iter(jobs)
-        busy: dict[int, tuple[Job, float]] = {}
+        busy: dict[int, tuple[Job, float]] = {}  # each with the time when it is overdue
         try:
             while deadline is None or time.monotonic() < deadline:
                 for slot in range(self.slots):
                     if slot not in busy and (job := next(waiting, None)):
                         self._worker(slot).send(job)
-                        busy[slot] = job, time.monotonic()
+                        busy[slot] = job, math.inf
                 if not busy:
                     return
-                ready = wait([self._workers[slot].connection for slot in busy], timeout=0.2)
-                for slot, (job, started) in list(busy.items()):
-                    if self._workers[slot].connection in ready:
-                        del busy[slot]
-                        yield job, self._answer(slot)
-                    elif job.time_limit and time.monotonic() - started > job.time_limit:
-                        del busy[slot]
+                wait([self._workers[slot].connection for slot in busy], timeout=0.2)
+                for slot, (job, due) in list(busy.items()):
+                    worker = self._workers[slot]
+                    # A child that the learner forked can hold a dead worker's pipe open.
+                    if worker.connection.poll() or worker.process.poll() is not None:
+                        answer = self._answer(slot)
+                    elif time.monotonic() > due:
                         self._workers.pop(slot).end()
-                        yield job, overdue(job)
+                        answer = overdue(job)
+                    else:
+                        continue
+                    if isinstance(answer, Countdown):
+                        busy[slot] = job, time.monotonic() + answer.seconds
+                    else:
+                        del busy[slot]
+                        yield job, answer
         finally:
             for slot in busy.keys() & self._workers.keys():
                 self._workers.pop(slot).end()
@@ -83,6 +91,8 @@ class Pool:
             self._workers.popitem()[1].end()
 
     def _worker(self, slot: int) -> Worker:
+        if slot in self._workers and self._workers[slot].process.poll() is not None:
+            self._workers.pop(slot).end()  # it died while idle, which is not the next job's fault
         if slot not in self._workers:
             gpu = {"CUDA_VISIBLE_DEVICES": self._gpus[slot % len(self._gpus)]} if self._gpus else {}
             self._workers[slot] = Worker(self._environment | gpu, self._data)
@@ -90,6 +100,8 @@ class Pool:
 
     def _answer(self, slot: int) -> Any:
         try:
+            if not self._workers[slot].connection.poll():
+                raise EOFError
             answer = self._workers[slot].connection.recv()
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
@@ -111,4 +123,5 @@ def _gpus() -> list[str]:
     import torch
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",") if visible else [str(index) for index in range(torch.cuda.device_count())]
+    count = torch.cuda.device_count()
+    return visible.split(",")[:count] if visible else [str(index) for index in range(count)]

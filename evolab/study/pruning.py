@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 from evolab.folders import cache_home
 
@@ -16,34 +17,54 @@ PARTS = {
     "features": "features from pretrained backbones",
     "audits": "duplicate searches",
     "plots": "drawn plots",
+    "locks": "empty files that let studies take turns at a report",
 }
-# EVOLAB_CACHE may point at a folder that has an images/ of the user's own.
-OWN_NAME = re.compile(r"\.?[0-9a-f]{32}(\..*|-.*)?")
+# EVOLAB_CACHE may point at a folder of the user's, whose files can be named by digests too.
+ENDINGS = {"trials": r"\.npz", "audits": r"\.npz", "features": r"\.json|\.sqlite(-journal|-wal|-shm)?"}
+KEY = "[0-9a-f]{32}"
+PARTIAL = rf"\.{KEY}\.partial(\.\w+)?"
+IN_DATASET = rf"images\.npy|rows\.npz|lock|scratch|{PARTIAL}"
 
 
 @dataclass(frozen=True)
 class Entry:
-    path: Path
+    paths: list[Path]  # a database and its side files stay or go together
     size: int
     used: float
 
 
 def entries(part: str) -> list[Entry]:
-    found = []
+    groups: dict[str, list[Path]] = {}
     for path in (cache_home() / part).glob("*"):
-        if OWN_NAME.fullmatch(path.name):
-            with suppress(FileNotFoundError):  # another process may be replacing it
-                stats = [file.stat() for file in (path, *path.rglob("*"))]
-                found.append(Entry(path, sum(s.st_size for s in stats), max(s.st_mtime for s in stats)))
+        with suppress(FileNotFoundError):  # another process may be replacing it
+            if _is_own(part, path):
+                groups.setdefault(path.name.partition("-")[0], []).append(path)
+    found = []
+    for paths in groups.values():
+        with suppress(FileNotFoundError):
+            stats = [file.lstat() for path in paths for file in (path, *path.rglob("*"))]
+            # Reading marks a file's access time. A folder's says nothing, since listing it marks it too.
+            used = max(max(s.st_mtime, s.st_atime if S_ISREG(s.st_mode) else 0) for s in stats)
+            found.append(Entry(paths, sum(s.st_size for s in stats), used))
     return found
 
 
 def remove_unused(days: float) -> int:
     """Returns the bytes freed."""
     old = [entry for part in PARTS for entry in entries(part) if entry.used <= time.time() - days * 86400]
-    for entry in old:
-        if entry.path.is_dir():
-            shutil.rmtree(entry.path, ignore_errors=True)
+    for path in (path for entry in old for path in entry.paths):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
         else:
-            entry.path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
     return sum(entry.size for entry in old)
+
+
+def _is_own(part: str, path: Path) -> bool:
+    if path.is_symlink():
+        return False
+    if part != "images":
+        return path.is_file() and bool(re.fullmatch(f"{KEY}({ENDINGS.get(part, '')})|{PARTIAL}", path.name))
+    if not (path.is_dir() and re.fullmatch(KEY, path.name)):
+        return False
+    return all(re.fullmatch(IN_DATASET, file.name) for file in path.iterdir())

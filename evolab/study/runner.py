@@ -13,8 +13,9 @@ from evolab.errors import InputError
 from evolab.study.files import StudyFile
 from evolab.study.imported import importer
 from evolab.study.inputs import Inputs
-from evolab.study.jobs import Executor, Failure, Job, attempt
+from evolab.study.jobs import START_SECONDS, Executor, Failure, Job, attempt
 from evolab.study.joining import Join, run_join
+from evolab.study.limits import check_size
 from evolab.study.lineup import backbones, blaming, resolve_specs
 from evolab.study.plan import Planner, parts_of
 from evolab.study.progress import Progress, say
@@ -32,6 +33,7 @@ class Run:
 
     def __init__(self, file: StudyFile, inputs: Inputs, device: str) -> None:
         self.file, self.inputs, self.device = file, inputs, device
+        check_size(file.study, int(np.sum(~inputs.layout.official_test)), len(inputs.dataset.classes))
         self.specs = resolve_specs(file)
         self.protocols = make_splits(file.study, inputs.layout, file.options.confirm)
         self.planner = Planner(file.study, inputs.dataset, inputs.trial_data, device)
@@ -52,11 +54,18 @@ class Run:
         """Refuse bad parameters before anything trains. A learner whose trials are all stored has none."""
         owners = {self.plan.owners[task.key] for task in self.missing()}
         specs = {name: spec for name, spec in self.specs.items() if name in owners}
+        limit = self.file.study.time_limit and self.file.study.time_limit + START_SECONDS
         # Every worker does it, so that they all import their libraries at the same time.
         copies = min(executor.slots, len(self.missing()))
-        for _, answer in list(executor.run([Job(_check_specs, specs)] * copies)):
-            if isinstance(answer, Failure):
+        answers = list(executor.run([Job(_check_specs, specs, limit)] * copies))
+        if any(answer and not answer.refused for _, answer in answers):
+            # One of them broke. Its trials will fail alone, but the others' parameters are still to be checked.
+            answers = list(executor.run(Job(_check_specs, {name: spec}, limit) for name, spec in specs.items()))
+        for job, answer in answers:
+            if answer and answer.refused:
                 raise InputError(answer.cause)
+            if answer:
+                say(f"Cannot make {', '.join(job.argument)}: {answer.cause}")
 
     def complete(self, executor: Executor, deadline: float | None = None) -> None:
         fits = [task for task in self.missing() if not isinstance(task, Join) and task.spec.kind != IMPORTED]
@@ -103,21 +112,34 @@ class Run:
         # Learners take turns, so that the time left is soon known; under a deadline, earlier ones finish first.
         order = chain(*queues.values()) if deadline else filter(None, chain(*zip_longest(*queues.values())))
         failed: list[tuple[Spec, Failure]] = []
+        users = self._users()
+        lost: set[tuple[str, str]] = set()
 
         def jobs() -> Iterator[Job]:
             for task in order:
-                if failure := next((failure for spec, failure in failed if spec == task.spec), None):
+                failure = next((failure for spec, failure in failed if spec == task.spec), None)
+                if failure and users[task.key] <= lost:  # it would probably fail too, and no result needs it
                     self.failures[task.key] = failure
                     progress.advance(owners[task.key], None)
                 else:
-                    yield Job(run_task, task, self.file.study.time_limit)
+                    yield Job(run_task, task, self.file.study.time_limit, _import_learner)
 
         with closing(Progress("trials", [owners[task.key] for task in tasks], executor.slots)) as progress:
             for job, answer in executor.run(jobs(), deadline):
                 self._keep(job.argument, answer)
                 if isinstance(answer, Failure):
                     failed.append((job.argument.spec, answer))
+                    lost |= users[job.argument.key]
                 progress.advance(owners[job.argument.key], getattr(answer, "seconds", None))
+
+    def _users(self) -> dict[str, set[tuple[str, str]]]:
+        """By key, each (protocol, learner) whose result needs that trial."""
+        users: dict[str, set[tuple[str, str]]] = {}
+        for protocol, learners in self.plan.runs.items():
+            for name, runs in learners.items():
+                for part in chain.from_iterable(map(parts_of, chain(*runs))):
+                    users.setdefault(part.key, set()).add((protocol, name))
+        return users
 
     def _keep(self, task: Task, answer: Trial | Failure) -> None:
         if isinstance(answer, Failure):
@@ -139,6 +161,10 @@ def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
     for name, spec in specs.items():
         with blaming(name):
             check_spec(spec)
+
+
+def _import_learner(data: TrialData, task: Task) -> None:
+    check_spec(task.spec)
 
 
 def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:

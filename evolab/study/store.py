@@ -2,7 +2,7 @@
 
 import json
 import os
-import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +16,22 @@ class Store:
 
     def __init__(self) -> None:
         self.folder = cache_folder("trials")
+        self._checkpoints = cache_folder("checkpoints")
 
     def get(self, key: str) -> Trial | None:
         try:
             with self._path(key).open("rb") as file, np.load(file) as entry:
+                if entry.zip.testzip():
+                    return None
                 arrays = dict(entry)
             facts = json.loads(arrays.pop("facts").tobytes())
             trial = Trial(arrays.pop("probabilities"), tuple(facts.pop("size")), activations=arrays, **facts)
-            os.utime(self._path(key))  # pruning goes by last use
-        except (OSError, ValueError, EOFError, KeyError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
+        except MemoryError:
+            raise
+        except Exception:  # damage shows as any of a dozen errors, and all have the same remedy
             return None
+        with suppress(OSError):  # a read-only cache still serves
+            os.utime(self._path(key))  # pruning goes by last use
         return trial
 
     def put(self, key: str, trial: Trial) -> None:
@@ -33,7 +39,7 @@ class Store:
         encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
         with replacing(self._path(key)) as scratch:
             np.savez(scratch, allow_pickle=False, probabilities=trial.probabilities, facts=encoded, **trial.activations)
-        (cache_folder("checkpoints") / key).unlink(missing_ok=True)
+        (self._checkpoints / key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.npz"

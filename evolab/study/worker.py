@@ -1,20 +1,25 @@
 """A worker process: runs the jobs that come down its pipe, and ends with its parent."""
 
+import fcntl
 import os
+import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
 
 import numpy as np
 
-from evolab.study.jobs import attempt
+from evolab.study.jobs import messages
 from evolab.study.trial import TrialData
 
 
 def _end_with_parent() -> None:
-    # The parent holds this pipe open and never writes, so it closes even when the parent is killed.
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+    """The parent holds standard input open and never writes, so it closes even when the parent is killed."""
+    # On Linux the closing sends a fatal SIGIO to this process group, which reaches code that holds the GIL too.
+    fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+    os.read(0, 1)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def serve(connection: Connection) -> None:
@@ -23,8 +28,9 @@ def serve(connection: Connection) -> None:
         file, labels, units, classes = connection.recv()
         data = TrialData(np.load(file, mmap_mode="r"), labels, units, classes)
         while True:
-            connection.send(attempt(data, connection.recv()))
-    except (EOFError, ConnectionError):
+            for message in messages(data, connection.recv()):
+                connection.send(message)
+    except (EOFError, OSError):
         os._exit(1)
 
 

@@ -1,0 +1,51 @@
+"""Refusing an oversized study from its file alone, before anything of its size is built."""
+
+import resource
+from functools import cache
+
+import psutil
+
+from evolab.errors import InputError
+from evolab.study.definition import Study
+from evolab.study.plan import MAX_TRIALS, MEMORY_SHARE
+
+MAX_NESTING = 16
+
+
+def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
+    """Counts are lower bounds; the planner makes the exact ones. Without `rows`, only trials are counted."""
+    open_names: list[str] = []
+
+    @cache
+    def expanded(name: str, depth: int) -> tuple[int, int]:
+        """A learner's fits on one split, and the learners in its tree of members and matches."""
+        if depth > MAX_NESTING:
+            raise InputError(f"learners.{open_names[0]} has members or matches over {MAX_NESTING} levels deep.")
+        if name in open_names:
+            raise InputError(f"learners.{name}: it is its own member or match.")
+        open_names.append(name)
+        entry = study.learners[name]
+        members = [(each.count, *expanded(each.of, depth + 1)) for each in entry.members]
+        matched = expanded(entry.match.learner, depth + 1)[1] if entry.match else 0
+        open_names.pop()
+        return sum(n * fits for n, fits, _ in members) or 1, 1 + matched + sum(n * tree for n, _, tree in members)
+
+    largest = max(expanded(name, 0)[1] for name in study.learners)
+    trials = needed = 0
+    for name, protocol in study.protocols.items():
+        splits = (protocol.folds or 1) * (protocol.repeats or 1) * (protocol.seeds or 1)
+        fits = splits * sum(expanded(learner, 0)[0] for learner in study.learners_of(name))
+        trials += fits
+        needed += fits * (8 * rows + (4 * classes * rows // protocol.folds if protocol.folds else 0))
+    if max(trials, largest) > MAX_TRIALS:
+        raise InputError(f"This study needs over {MAX_TRIALS:,} trials. Use fewer repeats, learners or members.")
+    if needed > MEMORY_SHARE * _memory():
+        raise InputError(
+            f"This study's splits and predictions need {needed / 1e9:.1f} GB, over half of the {_memory() / 1e9:.1f} "
+            "GB of memory that it may use. Use fewer repeats, learners or images."
+        )
+
+
+def _memory() -> int:
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min([psutil.virtual_memory().total, *(cap for cap in caps if cap != resource.RLIM_INFINITY)])

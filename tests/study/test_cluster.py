@@ -1,0 +1,168 @@
+"""Ray only ever starts here in a network namespace that has nothing but loopback."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import evolab
+from tests.small import report_bytes
+from tests.study.processes import (
+    ROOT,
+    STUDY,
+    environment,
+    fits,
+    outcome,
+    started,
+    study,
+    survivors,
+    troubled_study,
+    unshared,
+    until,
+)
+from tests.study.ray_node import ADDRESS
+
+pytestmark = pytest.mark.usefixtures("project")
+# Every Python process of the cluster loads this. It notes, and stops, any attempt to reach another host.
+WATCH = """
+import os, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
+        to = arguments if event == "socket.getaddrinfo" else arguments[1]
+        if isinstance(to, tuple) and to[0] not in ("127.0.0.1", "::1", "localhost", None):
+            with open(os.environ["FITS"] + "/outside", "a") as file:
+                print(to, sys.argv[0], file=file)
+            raise OSError("not loopback")
+sys.addaudithook(watch)
+"""
+# Ray is imported first. It must neither look for the machine's address nor detect TPUs.
+AFTER_RAY = """
+import ray
+from ray._private.accelerators import TPUAcceleratorManager
+from evolab.cli.app import main
+ray._private.services.node_ip_address_from_perspective = None
+TPUAcceleratorManager.get_current_node_num_accelerators = None
+main(only="study")
+"""
+
+
+@pytest.fixture
+def isolated(project, monkeypatch):
+    """The command that runs another in this test's network namespace."""
+    if not (shutil.which("ip") and shutil.which("nsenter")):
+        pytest.skip("needs ip and nsenter, to keep Ray in a network namespace")
+    holder = [*unshared("--net", "--mount"), "sh", "-c", "ip link set lo up && echo up && cat"]
+    # Ray's socket paths must be short.
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temp,
+        subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/") as namespace,
+    ):
+        if not namespace.stdout.readline():
+            pytest.skip("cannot bring up loopback in a new network namespace")
+        enter = ["nsenter", "--target", str(namespace.pid), "--user", "--net", "--preserve-credentials"]
+        names = [sys.executable, "-c", "import socket; print(socket.if_nameindex())"]
+        if subprocess.check_output([*enter, *names], text=True).strip() != "[(1, 'lo')]":
+            pytest.skip("a new network namespace has more than loopback here")
+        Path(temp, "sitecustomize.py").write_text(WATCH)
+        monkeypatch.setenv("RAY_TMPDIR", temp)
+        monkeypatch.setenv("HOME", temp)
+        monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+        yield enter
+    assert not Path("fits/outside").exists(), Path("fits/outside").read_text()
+
+
+def watched():
+    return {"PYTHONPATH": f"{os.environ['RAY_TMPDIR']}:{ROOT}"}
+
+
+def listening(pid):
+    """The TCP addresses listened on in a process's network namespace, in the kernel's notation."""
+    rows = [
+        line.split() for name in ("tcp", "tcp6") for line in Path(f"/proc/{pid}/net/{name}").read_text().splitlines()
+    ]
+    return {row[1].partition(":")[0] for row in rows if row[3] == "0A"}
+
+
+def test_a_local_cluster_is_private_and_learners_fail_alone_on_it(isolated):
+    troubled_study({"good": "held", "slow": "hang", "dead": "die", "wrong": "raise"}, "time_limit = 3", folds=2)
+    command = [*isolated, sys.executable, "-c", AFTER_RAY, *STUDY[3:]]
+    with started("--ray", "local", "--jobs", "1", command=command, **watched()) as process:
+        until(lambda: fits() or process.poll() is not None)
+        assert process.poll() is None, outcome(process)[1]
+        addresses = listening(process.pid)
+        status, printed = outcome(process)
+    assert addresses
+    assert addresses <= {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
+    assert status == 1, printed
+    failures = json.loads(Path("reports/s/results.json").read_text())["record"]["protocols"]["cv"]["failures"]
+    assert {name: failure["cause"] for name, failure in failures.items()} == {
+        "slow": "passed its time limit of 3 s",
+        "dead": "its worker was lost 3 times (WorkerCrashedError)",
+        "wrong": "ZeroDivisionError: no luck",
+    }
+    until(lambda: not survivors(), 30)
+
+
+@contextmanager
+def node(isolated, name, shared):
+    """A node with a cache and working folder of its own, which cannot see the study's folder or the driver's cache."""
+    temp = os.environ["RAY_TMPDIR"]
+    home = Path(temp, f"{name}-home")
+    home.mkdir()
+    hide = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
+    command = [*isolated, "unshare", "--mount", "sh", "-c", hide, "sh", Path.cwd(), os.environ["EVOLAB_CACHE"]]
+    command += [sys.executable, Path(__file__).with_name("ray_node.py"), name, temp]
+    variables = environment(**watched(), **shared, NODE=name, EVOLAB_CACHE=home / "cache")
+    with subprocess.Popen(command, env=variables, cwd=home) as process:
+
+        def kill():
+            if process.poll() is None:
+                for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.send_signal(signal.SIGKILL)
+                process.wait()
+
+        try:
+            until(lambda: Path(temp, name).exists() or process.poll() is not None)
+            assert process.poll() is None
+            yield kill
+        finally:
+            kill()
+
+
+def test_two_nodes_of_which_one_is_killed_give_the_local_report(isolated, tmp_path_factory):
+    Path("fits").symlink_to(tmp_path_factory.mktemp("fits"))
+    forest = 'kind = "random_forest"\nn_estimators = 2\nmax_depth = 1'
+    troubled_study({"mine": "held", "forest": forest, "voting": 'members = ["mine", "forest"]'})
+    shared = {"FITS": Path("fits").resolve(), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0}
+    Path("fits/held").touch()
+    with (
+        node(isolated, "head", shared),
+        node(isolated, "second", shared) as kill_second,
+        started("--ray", ADDRESS, "--out", "ray", command=[*isolated, *STUDY], **watched(), **shared) as process,
+    ):
+        until(lambda: len(fits()) == 2 or process.poll() is not None)
+        assert {name for _, name, _ in fits()} == {"head", "second"}, outcome(process)[1]
+        kill_second()
+        Path("fits/held").unlink()
+        status, printed = outcome(process)
+    assert status == 0, printed
+    assert [name for _, name, _ in fits()].count("head") == 3
+    shutil.rmtree(Path(os.environ["EVOLAB_CACHE"], "trials"))
+    assert study("--out", "local", "--jobs", "1")[0] == 0
+    assert report_bytes("ray") == report_bytes("local")
+
+
+def test_a_client_address_is_refused():
+    troubled_study({"good": ""})
+    with pytest.raises(evolab.InputError, match="Run it on one of the nodes"):
+        evolab.run("s", ray="ray://127.0.0.1:10001")
