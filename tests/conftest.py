@@ -7,6 +7,8 @@ import pytest
 
 # Test processes share the cores, and results depend on the thread count.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if not os.environ.get("EVOLAB_TEST_NETWORK"):
+    os.environ["HF_HUB_CACHE"] = os.devnull  # weights that this machine happens to have must not matter
 
 
 def pytest_runtest_setup(item):

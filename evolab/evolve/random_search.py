@@ -16,9 +16,11 @@ class RandomSearch:
         runs, _, genes = opening.sample.shape
         self.start, self.noisy = opening.start, opening.noisy
         self.scale = opening.spread / math.sqrt(2)
-        self.normal = Windows(normal_table(genes, opening.sample), genes)
+        table = normal_table(genes, opening.sample)
+        # The second window runs backwards, or it could be the first one's mirror image and the draw all zeros.
+        self.normals = Windows(table, genes), Windows(table.flip(0), genes)
         self.buffers = opening.sample.new_empty(2, runs * opening.evaluations, genes)
-        self.streams = Streams(opening.seeds, [len(self.normal)] * 2, opening.evaluations, opening.sample.device)
+        self.streams = Streams(opening.seeds, [len(self.normals[0])] * 2, opening.evaluations, opening.sample.device)
         self.champion = fittest(opening.sample, opening.losses)[0]
 
     def prepare(self, generation: int) -> None:
@@ -26,7 +28,7 @@ class RandomSearch:
 
     def ask(self) -> Tensor:
         # Single windows would soon repeat, and waste the control's budget; sums of two do not.
-        first, second = map(self.normal.read, self.streams.current.flatten(1), self.buffers)
+        first, second = map(Windows.read, self.normals, self.streams.current.flatten(1), self.buffers)
         draws = first.add_(second).view(len(self.start), -1, first.shape[1])
         self.candidates = torch.addcmul(self.start, draws, self.scale, out=draws)
         if self.noisy:  # the best so far has to win again on the new objective

@@ -12,7 +12,6 @@ from evolab.data.named import NAMED
 from evolab.devices import resolve_device
 from evolab.errors import InputError
 from evolab.lab import check_machine, id_list, local_pool, override_list, publish
-from evolab.learners.pretraining import DEFAULT_BACKBONE
 from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
 from evolab.quick.draft import Draft, protocol_for, relative_name
 from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
@@ -74,7 +73,7 @@ def compare(
     for name in names:
         add_learner(tables, name, images)
     automatic = not tables
-    tables |= default_lineup(images, images) if automatic else {}
+    tables |= default_lineup(images) if automatic else {}
     _apply(draft, changes)
     if any(change.startswith("protocols.") for change in changes):
         repeats = 1
@@ -112,12 +111,11 @@ def _cut_to_budget(
         timing = time_backbone(backbone, device, rows, pool) if dataset.images.ndim == 4 else 0.0
         if not isinstance(timing, Failure):
             feature_seconds += timing * (len(dataset.labels) - len(rows))
-        elif automatic and backbone == DEFAULT_BACKBONE:
-            draft.table["learners"] = default_lineup(images=True, pretrained=False)
-            draft.note(f"Left out transfer, usually the best on photos: {timing.cause}")
-        else:
-            users = [name for name, entry in entries.items() if backbone in backbones(entry.kind, entry.parameters)]
-            draft.drop(users, timing.cause.rstrip("."))
+            continue
+        if automatic:
+            draft.use_pixels(backbone)
+        users = [n for n, e in draft.file.study.learners.items() if backbone in backbones(e.kind, e.parameters)]
+        draft.drop(users, timing.cause.rstrip("."))
 
     networks, too_long = draft.networks, f"too slow for the budget of {seconds:g} s"
     _apply(draft, [f"learners.{name}.epochs={PILOT_EPOCHS}" for name in networks])

@@ -1,6 +1,7 @@
 """The study that `compare` writes, and the cuts that can be made to it."""
 
 import os
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,8 @@ class Draft:
 
     @property
     def file(self) -> StudyFile:
-        return study_from(self.table, self.path, Options())
+        """As it will be read back, to the order of its keys."""
+        return study_from(tomllib.loads(self._text()), self.path, Options())
 
     @property
     def networks(self) -> list[str]:
@@ -63,6 +65,11 @@ class Draft:
         if questions:
             self.table["questions"] = kept
 
+    def use_pixels(self, backbone: str) -> None:
+        for body in self.table["learners"].values():
+            if body.get("features") == backbone:
+                del body["features"]
+
     def check_replaceable(self) -> None:
         if self.path.exists():
             header, _, body = self.path.read_text("utf-8", errors="replace").partition("\n")
@@ -70,9 +77,12 @@ class Draft:
                 raise InputError(f"{self.path} has your edits. Choose another --out, or add --force to replace it.")
 
     def save(self) -> None:
-        body = tomli_w.dumps(_with_none_words(self.table))
+        body = self._text()
         with replacing(self.path) as scratch:
             scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
+
+    def _text(self) -> str:
+        return tomli_w.dumps(_with_none_words(self.table))
 
 
 def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any], int]:

@@ -13,15 +13,15 @@ REPLICATING = ("voting", "bagging", "snapshot")
 ENSEMBLE = "ensemble"
 
 
-def default_lineup(images: bool, pretrained: bool) -> Tables:
+def default_lineup(images: bool) -> Tables:
     """In the order in which they are run, so that the likeliest winner finishes first."""
-    features: dict[str, Any] = {"features": DEFAULT_BACKBONE} if pretrained else {}
-    tables: Tables = {"transfer": {"kind": "transfer"}} if pretrained else {}
+    features: dict[str, Any] = {"features": DEFAULT_BACKBONE} if images else {}
+    tables: Tables = {"transfer": {"kind": "transfer"}} if images else {}
     tables["random_forest"] = {"kind": "random_forest"}
     tables["es_mlp"] = {"kind": "es_mlp"} | features
     if images:
         tables["cnn"] = {"kind": "cnn"}
-    tables["xgboost"] = {"kind": "xgboost"} | (features or ({"size": 16} if images else {}))
+    tables["xgboost"] = {"kind": "xgboost"} | features
     return tables | {ENSEMBLE: {"kind": "greedy_ensemble", "members": list(tables), "validation_fraction": 0.25}}
 
 

@@ -16,7 +16,7 @@ from evolab.study.inputs import Inputs
 from evolab.study.lineup import backbones
 from evolab.study.protocols import Splits, leaked
 from evolab.study.runner import Run
-from evolab.study.sources import code_of, digest, named_files
+from evolab.study.sources import digest, named_files
 from evolab.study.specs import Spec
 from evolab.study.trial import Trial
 
@@ -50,7 +50,7 @@ def collect(run: Run) -> Evidence:
             [split.seed for split in splits.splits],
             [len(split.train) for split in splits.splits],
             [len(split.test) for split in splits.splits],
-            {name: _learner(run.specs[name], [r[0] for r in runs], dataset.family) for name, runs in trials.items()},
+            {name: _learner(run, run.specs[name], [r[0] for r in runs]) for name, runs in trials.items()},
             {name: Failed(failure.cause, failure.not_run) for name, failure in failures.items()},
             _projection(dataset, splits) if forest else {},
         )
@@ -92,8 +92,8 @@ def data_facts(inputs: Inputs) -> DataFacts:
     )
 
 
-def _learner(spec: Spec, trials: list[Trial], family: str | None) -> LearnerFacts:
-    tables = {}
+def _learner(run: Run, spec: Spec, trials: list[Trial]) -> LearnerFacts:
+    family, tables = run.inputs.dataset.family, {}
     for name in trials[0].tables:
         each = [trial.tables[name] for trial in (trials[:1] if name in FIRST_SPLIT_ONLY else trials)]
         tables[name] = rounded({key: _mean([table[key] for table in each]) for key in each[0] if key != "seconds"}, 4)
@@ -101,7 +101,7 @@ def _learner(spec: Spec, trials: list[Trial], family: str | None) -> LearnerFact
     overlaps = sorted({warning for name in used if (warning := overlap(name, family))})
     parameters, operations, training = (round(count) for count in np.mean([trial.size for trial in trials], axis=0))
     candidates = len((tables.get("grid") or tables.get("tuning") or {}).get("inner_accuracy", [1]))
-    return LearnerFacts(parameters, operations, training, candidates, overlaps, code_of(spec).digest, tables)
+    return LearnerFacts(parameters, operations, training, candidates, overlaps, run.planner.source_of(spec), tables)
 
 
 def _mean(columns: list[list[Any]]) -> list[Any]:

@@ -28,19 +28,21 @@ def cost_files(run: Run) -> dict[str, bytes]:
             rows.append([code(protocol), code(name), f"{seconds:.3g}", each, f"{peak / 1e6:,.0f}"])
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "scikit-learn", "numpy"))
     total = sum(trial.seconds for trial in run.trials.values())
-    text = "\n\n".join([
+    trials, threads = plural(len(run.trials), "trial"), plural(run.file.study.threads, "thread")
+    header = ["Protocol", "Learner", "Seconds a split", "Seconds an epoch", "Worker's peak memory (MB)"]
+    blocks = [
         "# Cost",
-        f"{plural(len(run.trials), 'trial')} took {total:,.0f} s in all, each on {plural(run.file.study.threads, 'thread')} "
-        f"and the device `{run.device}`. A stored trial counts with the time that it first took.",
-        table(["Protocol", "Learner", "Seconds a split", "Seconds an epoch", "Worker's peak memory (MB)"], rows, left=2),
+        f"{trials} took {total:,.0f} s in all, each on {threads} and the device `{run.device}`. "
+        "A stored trial counts with the time that it first took.",
+        table(header, rows, left=2),
         "An ensemble's time includes its members'. Frozen features are extracted once, and not counted here.",
         f"Written on {processor()}, with Python {platform.python_version()}, {libraries}.",
-    ])  # fmt: skip
+    ]
     files = {}
     if epochs:
         files["cost-epochs.csv"] = plain_csv([("protocol", "learner", "epoch", "seconds"), *epochs])
-        text += "\n\nTime by epoch on the first split: [cost-epochs.csv](cost-epochs.csv)."
-    return files | {"cost.md": f"{text}\n".encode()}
+        blocks.append("Time by epoch on the first split: [cost-epochs.csv](cost-epochs.csv).")
+    return files | {"cost.md": ("\n\n".join(blocks) + "\n").encode()}
 
 
 def plain_csv(rows: Iterable[Sequence[object]]) -> bytes:

@@ -9,6 +9,7 @@ from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, p
 from evolab.report.record import LearnerFacts
 from evolab.stats.comparison import Comparison
 
+CHEAPER = 0.7  # share of the operations at which a near tie goes to the cheaper learner
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
 
 
@@ -48,6 +49,7 @@ def best(analysis: Analysis, findings: Findings) -> str:
         f"{code(name)} has the highest {METRIC_NAMES[metric]}, {percent(lead.mean, digits)} "
         f"(95% interval {percent(lead.low, digits)} to {percent(lead.high, digits)})."
     )
+    margin = analysis.evidence.study.margin
     close = [other for other, comparison in rivals.items() if comparison.verdict != "better"]
     if rivals:
         second = next(iter(rivals))
@@ -57,13 +59,15 @@ def best(analysis: Analysis, findings: Findings) -> str:
         else:
             text += f" **Its lead is real**: {lead_over}, the next best."
         text += " With one seed this is about the fitted models, not the methods." * rivals[second].single_seed
-    counted = [other for other in (name, *close) if findings.facts.learners[other].operations]
-    cheapest = min(counted, key=lambda other: findings.facts.learners[other].operations, default=name)
-    saving = _ratio(findings.facts.learners[name], findings.facts.learners[cheapest], "operations") or 1
+    learners = findings.facts.learners
+    # A rival that merely cannot be told apart may still be far behind, so only a near tie earns the advice.
+    tied = [other for other in close if learners[other].operations and rivals[other].difference <= margin]
+    cheapest = min(tied, key=lambda other: learners[other].operations, default=name)
+    share = _ratio(learners[cheapest], learners[name], "operations") or 1
     if lead.low <= findings.baseline:
-        text += " No learner is shown to beat always naming the commonest class."
-    elif saving >= 1.5:
-        text += f" Use {code(name)}, or {code(cheapest)} if cost matters: it needs 1/{saving:.3g} of the operations."
+        text += " It is not shown to beat always naming the commonest class."
+    elif share <= CHEAPER:
+        text += f" Use {code(cheapest)}: it scores within the margin, with {_times(share)} the operations."
     elif rivals:
         text += f" Use {code(name)}."
     return " ".join([text, *(f"⚠️ {prose(warning)}" for warning in findings.facts.learners[name].overlaps)])
@@ -114,8 +118,11 @@ def _warnings(findings: Findings, a: str, b: str, comparison: Comparison) -> lis
 
 def _cost(a: LearnerFacts, b: LearnerFacts) -> str:
     labels = {"parameters": "parameters", "operations": "operations", "training_operations": "training"}
-    ratios = [f"{_times(ratio)} the {label}" for key, label in labels.items() if (ratio := _ratio(a, b, key))]
-    return f", with {listing(ratios)}" if ratios else ""
+    grouped: dict[str, list[str]] = {}
+    for key, label in labels.items():
+        if ratio := _ratio(a, b, key):
+            grouped.setdefault(_times(ratio), []).append(label)
+    return ", with " + ", ".join(f"{times} the {listing(what)}" for times, what in grouped.items()) if grouped else ""
 
 
 def _ratio(a: LearnerFacts, b: LearnerFacts, count: str) -> float | None:
@@ -142,7 +149,8 @@ def _leak(analysis: Analysis, findings: Findings) -> str:
         if not honest.leaks and (shared := [learner for learner in standings if learner in honest.standings]):
             drop = np.mean([standings[n].overall - honest.standings[n].accuracy.mean for n in shared])
             text += (
-                f" Under {code(name)}, {listing(map(code, sorted(shared)))} get "
-                f"{span([honest.standings[n].accuracy.mean for n in shared])}: the leak is worth {100 * drop:.0f} points."
+                f" Under {code(name)} the same learners ({listing(map(code, sorted(shared)))}) get "
+                f"{span([honest.standings[n].accuracy.mean for n in shared])}: "
+                f"the leak is worth {100 * drop:.0f} points."
             )
     return text

@@ -12,6 +12,7 @@ from evolab.stats.metrics import confusion, per_class
 
 CLASS_ROWS = 20
 PAIRS = 8
+NEAR = 0.01
 # A learner's own tables that are printed; the rest are drawn.
 PRINTED = {
     "heads": "Accuracy of each head",
@@ -58,10 +59,31 @@ def other_scores(analysis: Analysis, findings: Findings) -> str:
     rows = []
     for name, standing in findings.standings.items():
         facts = findings.facts.learners[name]
-        size = f"{count(4 * facts.parameters)}B" if facts.parameters else "–"
+        size = f"{count(4 * facts.parameters)}B" if facts.training_operations else "–"  # only networks count these
         figures = [percent(standing.scores[key], digits_of(findings)) for key in shares]
         rows.append([code(name), f"{standing.scores['log_loss']:.3f}", *figures, size, facts.candidates])
     return table(["Learner", "Log loss", *shares.values(), "Model size", "Settings tried"], rows)
+
+
+def descents(findings: Findings) -> str:
+    """Where each gradient descent starts, and how soon its mean test accuracy gets near its end and near the best."""
+    tables = {name: findings.facts.learners[name].tables.get("training", {}) for name in findings.standings}
+    curves = {name: own for name, own in tables.items() if "step" in own}
+    if len(curves) < 2:
+        return ""
+    best = max(curve["test_accuracy"][-1] for curve in curves.values())
+
+    def steps_to(curve: Table, goal: float) -> object:
+        points = zip(curve["step"], curve["test_accuracy"], strict=True)
+        return next((step for step, accuracy in points if accuracy >= goal - NEAR), "never")
+
+    header = ["Learner", "Starting loss", "Starting accuracy", "Final accuracy", "Steps to own final", "Steps to best"]
+    rows = []
+    for name, curve in curves.items():
+        first, last = curve["test_accuracy"][0], curve["test_accuracy"][-1]
+        steps = [steps_to(curve, goal) for goal in (last, best)]
+        rows.append([code(name), f"{curve['train_loss'][0]:.3f}", percent(first), percent(last), *steps])
+    return table(header, rows)
 
 
 def classes(analysis: Analysis, findings: Findings, learner: str) -> str:

@@ -44,6 +44,7 @@ class Planner:
         self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
         if not dataset.mirrorable:
             self.defaults["flip"] = False
+        self._sources: dict[str, str] = {}
         self._identities: dict[str, str] = {}
         self._trials = self._bytes = 0
         self._memory = MEMORY_SHARE * psutil.virtual_memory().total
@@ -77,6 +78,10 @@ class Planner:
         # The letters keep a spreadsheet from reading it as a number.
         return "fit" + digest([contents, self.data.samples.shape[1:], self.data.classes, split.seed])[:20]
 
+    def source_of(self, spec: Spec) -> str:
+        """Its source's fingerprint when it was planned, which an edit during the run does not change."""
+        return self._sources[digest(spec)]
+
     def _task(self, spec: Spec, split: Split, watched: bool, activations: bool) -> Task:
         self._trials += 1
         self._bytes += 8 * (len(split.train) + len(split.test)) + 4 * len(split.test) * self.data.classes
@@ -103,6 +108,7 @@ class Planner:
         known = digest(spec)
         if known not in self._identities:
             code = code_of(spec)
+            self._sources[known] = code.digest
             defaults = self.defaults if "torch" in code.libraries else self.defaults | {"device": None}
             files = list(named_files(spec).values())
             self._identities[known] = digest([known, code.digest, versions(code.libraries), files, defaults])

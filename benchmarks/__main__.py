@@ -1,0 +1,54 @@
+"""`python -m benchmarks [NAME ...]` prints a markdown table of each job beside its peer."""
+
+import os
+import subprocess
+import sys
+from importlib import import_module
+
+from benchmarks.measure import Measurement
+
+JOBS = ("evolution", "mlp", "trees", "cnn", "transfer", "loading", "commands", "trees_large")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "not measured"
+    return f"{1000 * seconds:.3g} ms" if seconds < 0.1 else f"{seconds:.3g} s" if seconds < 100 else f"{seconds:.0f} s"
+
+
+def row(found: Measurement) -> str:
+    ratio = found.peer_seconds / found.seconds if found.peer_seconds and found.seconds else None
+    missed = False
+    if found.target.endswith("x") and ratio:
+        missed = ratio < float(found.target[:-1])
+    elif found.target.endswith(" s") and found.seconds:
+        missed = found.seconds > float(found.target[:-2])
+    peer = f"{found.peer}: {duration(found.peer_seconds)}" if found.peer_seconds else found.peer
+    cells = [
+        found.job,
+        duration(found.seconds),
+        peer,
+        f"{ratio:.1f}x" if ratio else "",
+        found.target + " **missed**" * missed,
+    ]
+    return f"| {' | '.join([*cells, found.quality])} |"
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - {*JOBS}:
+        sys.exit(f"Unknown benchmark {', '.join(unknown)}. Choose from: {', '.join(JOBS)}.")
+    if "EVOLAB_BENCHMARK_CHILD" in os.environ:
+        for found in import_module(f"benchmarks.{names[0]}").run():
+            print(row(found), flush=True)
+        return
+    print("| Job | evolab | Peer | Ratio | Target | Result |\n|---|--:|---|--:|--:|---|", flush=True)
+    # A process each, so that no job inherits another's thread settings or warm caches.
+    child = os.environ | {"EVOLAB_BENCHMARK_CHILD": "1"}
+    statuses = [
+        subprocess.run([sys.executable, "-m", "benchmarks", name], env=child).returncode for name in names or JOBS
+    ]
+    sys.exit(any(statuses))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

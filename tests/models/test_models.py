@@ -1,0 +1,111 @@
+import csv
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from PIL import Image
+
+import evolab
+from evolab.models.export import export_onnx
+from tests.small import small
+
+pytestmark = pytest.mark.usefixtures("project")
+CLASSES = ["=cmd()", "-1+1", "柴犬"]
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts["model.json"] = change(parts["model.json"].decode()).encode()
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def test_from_folders_to_a_csv_that_runs_no_formula(cli, stripes):
+    for row, (image, label) in enumerate(zip(*stripes, strict=True)):
+        path = Path(f"photos/{CLASSES[label]}/{row}.png" if row < 57 else f"new/@{row}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).resize((16, 16) if row < 57 else (48, 40)).save(path)
+    Path("new/broken.jpg").write_text("not a picture")
+    assert cli("fit", "photos", "--learner", "random_forest+xgboost", "--out", "m")[0] == 0
+    status, printed = cli("predict", "m", "new", "--out", "labels.csv")
+    assert (status, "broken.jpg" in printed) == (0, True)
+    with Path("labels.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["path"], row["label"]) for row in rows] == [
+        ("'@57.png", "'=cmd()"),
+        ("'@58.png", "'-1+1"),
+        ("'@59.png", "柴犬"),
+        ("broken.jpg", ""),
+    ]
+    assert rows[3]["problem"]
+    assert cli("predict", "m", "new", "--out", "labels.csv")[0] == 2
+
+
+def test_a_tables_columns_are_matched_by_name(cli):
+    table = pd.DataFrame({"a": np.arange(40), "b": np.arange(40) % 3, "label": ["low"] * 20 + ["high"] * 20})
+    table.to_csv("table.csv", index=False)
+    table[["b", "a"]].iloc[[0, 39]].to_csv("new.csv", index=False)
+    cli("fit", "table.csv", "--learner", "random_forest", "--out", "m")
+    assert [line.split(",")[1] for line in cli("predict", "m", "new.csv")[1].splitlines()] == ["label", "low", "high"]
+
+
+def test_a_model_holds_its_backbone(stripes, tiny_backbone):
+    backbone = shutil.copytree(tiny_backbone, "backbone")
+    members = [small("transfer", backbone), small("random_forest").set_params(features=backbone, size=16)]
+    model = evolab.learner("voting", members=members, random_state=0).fit(*stripes)
+    expected = model.predict_proba(stripes[0])
+    evolab.save_model(model, "m")
+    shutil.rmtree(backbone)
+    np.testing.assert_array_equal(evolab.load_model("m").predict_proba(stripes[0]), expected)
+    assert {Path(name).suffix for name in zipfile.ZipFile("m").namelist()} == {".json", ".safetensors", ".skops"}
+
+
+def test_foreign_code_is_imported_only_when_trusted(stripes, monkeypatch):
+    Path("saved_plugin.py").write_text("from sklearn.naive_bayes import GaussianNB\nclass Mine(GaussianNB): pass")
+    monkeypatch.syspath_prepend(".")
+    evolab.save_model(evolab.learner("saved_plugin:Mine").fit(*stripes), "m")
+    with pytest.raises(evolab.InputError, match=r"--trust saved_plugin\.Mine"):
+        evolab.load_model("m")
+    assert evolab.load_model("m", trust=["saved_plugin.Mine"]).score(*stripes) == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"small"', '"os:system"', "--trust os:system"),
+        ('"class": "CNN"', '"class": "subprocess:Popen"', "not an evolab model"),
+        ('"format": 1', '"format": 2', "Upgrade evolab"),
+    ],
+)
+def test_a_file_cannot_name_code_to_run(stripes, old, new, message):
+    evolab.save_model(small("cnn").set_params(epochs=1).fit(*stripes), "m")
+    rewrite("m", lambda text: text.replace(old, new))
+    with pytest.raises(evolab.InputError, match=message):
+        evolab.load_model("m")
+
+
+def test_a_tree_that_points_outside_itself_is_refused(stripes):
+    model = small("random_forest").fit(*stripes)
+    model.forest_.estimators_[1].tree_.children_right[0] = 10**6
+    evolab.save_model(model, "m")
+    with pytest.raises(evolab.InputError, match="points outside itself"):
+        evolab.load_model("m")
+
+
+def test_a_vote_of_networks_runs_the_same_in_onnxruntime(stripes, tiny_backbone):
+    images, labels = stripes
+    members = [small("cnn"), small("es_mlp"), small("transfer", tiny_backbone)]
+    model = evolab.learner("voting", members=members, weights=[3, 2, 1], random_state=0).fit(images, labels)
+    export_onnx(model, Path("m.onnx"))
+    session = onnxruntime.InferenceSession("m.onnx")
+    np.testing.assert_allclose(session.run(None, {"samples": images})[0], model.predict_proba(images), atol=0.01)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == [0, 1, 2]
+    with pytest.raises(evolab.InputError, match="holds a RandomForest"):
+        export_onnx(small("voting").fit(images, labels), Path("trees.onnx"))
