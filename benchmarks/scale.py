@@ -1,4 +1,4 @@
-"""A cheap study at the usual size and at ten times it, from an empty cache: `python -m benchmarks.scale`. Linux only."""
+"""A cheap study at 1x and 10x size, from an empty cache: `python -m benchmarks.scale`. Linux only."""
 
 import os
 import subprocess

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import socket
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -130,8 +131,13 @@ class Cluster:
         if address == "local":
             options |= {"include_dashboard": False, "num_cpus": max(threads, cores()), "resources": NO_TPU}
         try:
+            if address not in ("local", "auto"):  # Ray itself would go on trying for minutes
+                host, _, port = address.rpartition(":")
+                if not (host and port.isdigit()):
+                    raise ValueError("write it as HOST:PORT, such as 10.0.0.5:6379.")
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
             self._ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-        except (ConnectionError, ValueError, RuntimeError, self._ray.exceptions.RayError) as error:
+        except (OSError, ValueError, RuntimeError, self._ray.exceptions.RayError) as error:
             raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
 
 

@@ -99,7 +99,11 @@ def test_a_local_cluster_is_private_and_learners_fail_alone_on_it(isolated):
         until(lambda: fits() or process.poll() is not None)
         assert process.poll() is None, outcome(process)[1]
         addresses = listening(process.pid)
+        commands = [each.info["cmdline"] for each in psutil.process_iter(["cmdline"])]
         status, printed = outcome(process)
+    ours = [" ".join(words) for words in commands if os.environ["RAY_TMPDIR"] in " ".join(words or ())]
+    assert ours
+    assert not [line for line in ours if "dashboard/dashboard.py" in line]
     assert addresses
     assert addresses <= {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
     assert status == 1, printed
@@ -160,6 +164,12 @@ def test_two_nodes_of_which_one_is_killed_give_the_local_report(isolated, tmp_pa
     shutil.rmtree(Path(os.environ["EVOLAB_CACHE"], "trials"))
     assert study("--out", "local", "--jobs", "1")[0] == 0
     assert report_bytes("ray") == report_bytes("local")
+
+
+def test_an_address_without_a_cluster_is_refused(isolated):
+    troubled_study({"good": ""})
+    status, printed = study("--ray", ADDRESS, command=[*isolated, *STUDY], **watched())
+    assert (status, "Cannot join the Ray cluster" in printed) == (2, True), printed
 
 
 def test_a_client_address_is_refused():
