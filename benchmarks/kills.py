@@ -34,7 +34,7 @@ class Tree(DecisionTreeClassifier):
     def fit(self, X, y):
         with open("fits", "a") as fits:
             fits.write(".")
-        time.sleep(0.15)
+        time.sleep(0.08)
         return super().fit(X, y)
 """
 
@@ -95,6 +95,7 @@ def faults(folder: Path, number: int, status: int, printed: str, expected: dict[
 
 
 def main(kills: int) -> int:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it ignores Ctrl-C
     draws, found, stages = random.Random(0), Counter[str](), Counter[str]()
     with TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
@@ -111,7 +112,7 @@ def main(kills: int) -> int:
             folder, moment = prepared(root / str(attempt)), draws.uniform(0, seconds)
             number, start = (signal.SIGKILL, signal.SIGINT)[stages.total() % 2], time.monotonic()
             status, printed = study(folder, moment, number)
-            if status == 0:  # it finished first
+            if status == 0 and time.monotonic() - start < moment + 0.5:  # it had finished, or was exiting
                 seconds = time.monotonic() - start
                 continue
             stages[{0: "before any trial", FITS: "after all"}.get(stored_fits(folder), "among the trials")] += 1

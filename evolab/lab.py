@@ -12,7 +12,7 @@ from evolab.report.contents import report_files
 from evolab.report.folder import check_replaceable, default_folder, write_report
 from evolab.report.view import Report
 from evolab.study.cluster import Cluster
-from evolab.study.files import Options, StudyFile, read_study
+from evolab.study.files import Options, StudyFile, data_name, read_study
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor
 from evolab.study.limits import check_size
@@ -39,7 +39,7 @@ def run(
     force: bool = False,
 ) -> Report:
     """Run a study by name or file and write its report. The keywords are the command line's options."""
-    options = Options(None if data is None else str(data), id_list(only), override_list(set), seed, quick, confirm)
+    options = Options(None if data is None else data_name(data), id_list(only), override_list(set), seed, quick, confirm)
     file = read_study(study, options)
     check_machine(device, jobs, ray)
     check_size(file.study)

@@ -1,5 +1,8 @@
 """Commands that take a model home."""
 
+import re
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +10,7 @@ from typer import Argument, Option
 
 from evolab.cli import options as o
 from evolab.cli.output import check_free, write_csv
+from evolab.errors import InputError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file that `evolab fit` wrote.")]
 
@@ -31,6 +35,7 @@ def fit(
     from evolab.models.fitting import fit_and_save
     from evolab.quick.lineups import Tables, add_learner
     from evolab.study.files import Options, read_study, study_from
+    from evolab.study.inputs import load_dataset
 
     check_free(out, force)
     reading = o.reading(size, path_column, label_column, split_column, group_column)
@@ -41,7 +46,10 @@ def fit(
         file = read_study(study, options)
     else:
         tables = Tables()
-        learner = add_learner(tables, learner)
+        read = load_dataset(
+            study_from({"learners": {"cnn": {}}}, Path("fit.toml"), Options(path, set=override_list(data)))
+        )
+        learner = add_learner(tables, learner, images=read.images.ndim == 4)
         file = study_from({"learners": tables}, Path("fit.toml"), options)
     fit_and_save(file, learner, out, device)
     print(f"Saved {out}. Label new samples with: evolab predict {out} PATH --out labels.csv")
@@ -58,7 +66,7 @@ def predict(
     from evolab.models.fitting import predictions
 
     check_free(out, force)
-    _allow_plugins(trust)
+    _allow_plugins(model, trust)
     rows = predictions(model, path, trust or ())
     write_csv(rows, out)
     if out:
@@ -76,14 +84,15 @@ def export(
     from evolab.models.export import export_onnx
 
     check_free(out, force)
-    _allow_plugins(trust)
+    _allow_plugins(model, trust)
     loaded = load_model(model, trust or ())
     error = export_onnx(loaded, out)
     print(f"Wrote {out}, for batches of shape {loaded.sample_shape_}. onnxruntime agrees with it to {error:.0e}.")
 
 
-def _allow_plugins(trust: list[str] | None) -> None:
-    import sys
-
-    if trust:
+def _allow_plugins(model: Path, trust: list[str] | None) -> None:
+    for name in trust or ():
         sys.path.append(str(Path.cwd()))
+        module = re.split("[.:]", name)[0]
+        if not module.isidentifier() or find_spec(module) is None:
+            raise InputError(f"{model} needs the module {module!r}. Install it, or run from the folder that holds it.")

@@ -18,14 +18,14 @@ def check_free(path: Path | None, force: bool) -> None:
         raise InputError(f"{path} exists. Choose another name, or add --force to replace it.")
 
 
-def write_csv(rows: Iterable[Sequence[object]], path: Path | None) -> None:
+def write_csv(rows: Iterable[Sequence[object]], path: Path | None, encoding: str = "utf-8-sig") -> None:
     """To standard output without a path. The byte-order mark makes Excel read the file as UTF-8."""
     safe = ([_as_text(cell) for cell in row] for row in rows)
     if path is None:
         csv.writer(sys.stdout, lineterminator="\n").writerows(safe)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding=encoding, errors="replace") as file:
         csv.writer(file).writerows(safe)
 
 

@@ -130,7 +130,9 @@ def splits(
     from evolab.study.files import Options
 
     check_free(out, force)
-    write_csv(split_rows(planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")), out)
+    write_csv(
+        split_rows(planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")), out, "utf-8"
+    )
 
 
 def _print_plan(run: "Run") -> None:

@@ -48,7 +48,10 @@ def write_rows(listing: Listing, request: Request, file: Path) -> tuple[list[int
         rows = np.flatnonzero(places[:, 1]).tolist()
         if not rows:
             causes = [*skipped, *listing.skipped]
-            raise InputError("Found nothing usable" + (f": {causes[0].name} {causes[0].reason}." if causes else "."))
+            raise InputError(
+                "Found nothing usable: "
+                + (f"{causes[0].name} {causes[0].reason}." if causes else "the path holds no samples.")
+            )
         dtype = np.dtype(np.float32 if listing.columns else np.uint8)
         sizes = np.unique(places[rows, 1:3], axis=0).tolist()
         size = request.shape or (sizes[0] if all_native and len(sizes) == 1 else [MAX_NATIVE_SIDE] * 2)

@@ -107,7 +107,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
             entries = {entry.name: _is_folder(entry) for entry in scan if not _is_litter(entry.name)}
     except PermissionError:
         raise InputError(f"The folder {prefix or folder} may not be read. Change its permissions or move it.") from None
-    if prefix and {"results.json", "README.md"} <= entries.keys():  # the plots of a report are not samples
+    if prefix and _holds_reports(folder, entries):
         return
     if prefix and not entries:
         yield prefix
@@ -116,6 +116,14 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
             yield from _walk(f"{folder}/{name}", f"{prefix}{name}/", ancestors | {real})
         else:
             yield prefix + name
+
+
+def _holds_reports(folder: str, entries: dict[str, bool]) -> bool:
+    """evolab's own output, whose pictures are not samples: one report, or a folder of nothing else."""
+    if {"results.json", "cost.md", "predictions"} <= entries.keys():
+        return True
+    inside = entries.keys() - {"README.md"}
+    return bool(inside) and all(Path(folder, name, "predictions", "rows.npz").is_file() for name in inside)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -24,6 +24,7 @@ from evolab.errors import InputError, unknown
 from evolab.folders import data_folder
 
 MAX_SIZE = 4096
+MANY_CLASSES = 20
 
 
 def load(
@@ -55,6 +56,11 @@ def load(
         raise InputError(
             f"{name} has only the class {dataset.classes[0]!r}{cause}. "
             "Give at least two: a folder for each class, or a sheet of paths and labels."
+        )
+    if dataset.columns and len(dataset.classes) > max(MANY_CLASSES, len(dataset.labels) / 2):
+        raise InputError(
+            f"{name} has {len(dataset.classes):,} different labels in {len(dataset.labels):,} rows, so they look like "
+            "measurements or ids. evolab classifies: name a column of classes with --label-column."
         )
     family = found.family or _family(name)
     return replace(dataset, family=family, mirrorable=family != "mnist")

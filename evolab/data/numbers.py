@@ -13,6 +13,7 @@ from evolab.data.source import Fetch, each
 from evolab.errors import InputError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—", "."}
+LEAST_COUNTED = 20  # rows; in fewer, a feature could rise by one each time by chance
 _WORDS = {"true": 1.0, "false": 0.0}
 _SPELLING = str.maketrans({"−": "-", "–": "-", "'": "", "\u2019": "", " ": ""})
 # With a decimal point and grouping commas; with a decimal comma and grouping points.
@@ -23,7 +24,7 @@ _NUMBER = [
 
 
 def read_numbers(
-    file: str, header: list[str], rows: Iterable[tuple[int, list[str]]], delimiter: str, scratch: Path
+    file: str, header: list[str], rows: Iterable[tuple[int, list[str]]], delimiter: str, scratch: Path, labelled: bool
 ) -> tuple[Fetch, list[str], list[Skipped]]:
     """The rows, the names of their numeric columns, and the columns left out. A missing cell becomes NaN.
 
@@ -85,8 +86,14 @@ def read_numbers(
         raise InputError(f"Two columns of {file} are called {max(names, key=names.count)!r}. Rename one.")
     left_out = [column for column in sorted({*range(len(header))} - {*kept}) if header[column] or column in text]
     values = np.asarray(np.memmap(stream.name, np.float32, "r", shape=(count, 2, len(header))))[:, int(bool(proof[1]))]
-    index = np.array(kept)
     skipped = [Skipped(f"column {names[column]}", "does not hold numbers") for column in left_out]
+    if labelled and count >= LEAST_COUNTED and len(kept) > 1:
+        # In a table sorted by class, a running number gives the label away.
+        counters = [c for c in kept if values[1, c] - values[0, c] == 1 and (np.diff(values[:, c]) == 1).all()]
+        if len(counters) < len(kept):
+            skipped += [Skipped(f"column {names[column]}", "only counts the rows") for column in counters]
+            kept = [column for column in kept if column not in counters]
+    index = np.array(kept)
     return each(lambda row: values[row, index]), [names[column] for column in kept], skipped
 
 

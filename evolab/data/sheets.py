@@ -100,7 +100,7 @@ def _feature_listing(
             yield line, [cells[column] for column in features]
 
     fetch, names, skipped = read_numbers(
-        file.name, [header[column] for column in features], feature_cells(), delimiter, scratch
+        file.name, [header[column] for column in features], feature_cells(), delimiter, scratch, columns.labelled
     )
     row_names = [cells.get("id") or f"row {row}" for row, (_, cells) in enumerate(kept, 1)]
     return _annotated(Listing(row_names, fetch, columns=names, skipped=skipped), file, kept, roles)

@@ -15,8 +15,13 @@ def stratified_folds(labels: np.ndarray, groups: np.ndarray | None, folds: int, 
 
 
 def hold_out(labels: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int) -> Partition:
-    """About `fraction` of each class is held out; a class of one group stays in training."""
+    """About `fraction` of each class is held out, in whole groups. Every class keeps some training rows."""
     part_of = _deal(labels, groups, np.array([1 - fraction, fraction]), seed)
+    group_of = np.arange(len(labels)) if groups is None else groups
+    for label in np.setdiff1d(labels, labels[part_of == 0]):
+        returning = group_of == group_of[np.argmax(labels == label)]
+        if part_of[~returning].any():
+            part_of[returning] = 0
     return np.flatnonzero(part_of == 0), np.flatnonzero(part_of == 1)
 
 
@@ -53,8 +58,6 @@ def _deal(labels: np.ndarray, groups: np.ndarray | None, shares: np.ndarray, see
         # Rows left over by rounding go to the parts that are furthest behind over all classes dealt so far.
         behind = lacking[:, : label + 1].sum(axis=1) - counts
         counts[np.argsort(-behind.round(9), kind="stable")[: len(rows) - counts.sum()]] += 1
-        if len(rows) == 1 and np.count_nonzero(labels == label) == 1 and shares[0] > shares[-1]:
-            counts = np.eye(len(shares), dtype=np.int64)[0]
         part_of[rows] = np.repeat(np.arange(len(shares)), counts)
         lacking[:, label] -= counts
     if np.ptp(part_of) == 0:

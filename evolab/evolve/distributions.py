@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evolab.errors import InputError
 from evolab.evolve.strategy import Opening
 
 ELITE = 0.25
@@ -91,6 +92,8 @@ class Distributions:
 
     def __init__(self, opening: Opening) -> None:
         settings = opening.settings
+        if settings.strategy == "cmaes" and opening.sample.shape[2] < 2:
+            raise InputError("strategy 'cmaes' needs at least two genes. Use 'snes' or 'plus' for one.")
         elite = opening.losses.argsort(stable=True)[:, : max(1, int(ELITE * settings.mu))]
         self.device = opening.sample.device
         with _quiet(), _global_stream_kept(self.device):

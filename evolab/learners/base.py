@@ -72,7 +72,7 @@ class Learner(ClassifierMixin, BaseEstimator):
                 raise InputError(f"There are {len(samples)} samples but {len(column)} {name}.")
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
-            raise InputError("The training data holds only one class; a classifier needs at least two.")
+            raise InputError("The training rows, or an inner fold of them, hold only one class. Add samples.")
         self.size_ = Size()
         self.tables_: dict[str, Table] = {}
         groups = None if groups is None else np.asarray(groups)
@@ -85,8 +85,10 @@ class Learner(ClassifierMixin, BaseEstimator):
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        probabilities = self.predict_proba(X)
+        if np.isnan(probabilities).any():
+            raise InputError("This model diverged in training, so it has no predictions. Try a lower learning rate.")
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def check_parameters(self) -> None:
         """Raise `InputError` for a bad value. A study calls this before it trains anything."""
@@ -99,6 +101,8 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
+            if not 0 <= self.random_state < 2**32:
+                raise InputError(f"random_state must be from 0 to 2**32 - 1, not {self.random_state}.")
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 

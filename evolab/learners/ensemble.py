@@ -5,7 +5,7 @@ Standing alone, `fit` runs those fits here; a study runs the same plan through i
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -56,6 +56,8 @@ class Ensemble(Learner):
     def check_parameters(self) -> None:
         if not isinstance(self.members, list | tuple) or not self.members:
             raise InputError(f"members must be a list of at least one learner, not {self.members!r}.")
+        for name in (member for member in self.members if isinstance(member, str)):
+            raise InputError(f"members must be classifiers, not names: write evolab.learner({name!r}).")
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
         return [Fit(member, np.arange(len(labels)), NO_ROWS, votes=True) for member in range(len(self.members))]
@@ -114,7 +116,9 @@ class Ensemble(Learner):
         fits = self.plan(training.labels, groups, training.seed)
         if self.prefit:
             self._check_prefit()
-        seeds = replica_seeds(training.seed, [repr(member.get_params()) for member in self.members])
+        seeds = replica_seeds(
+            training.seed, [*map(_settings, self.members)], [isinstance(m, Ensemble) for m in self.members]
+        )
         self.members_: list[Any] = []
         predictions, sizes = [], []
         for fit in fits:
@@ -137,6 +141,8 @@ class Ensemble(Learner):
         if not len(samples):
             return np.empty((0, len(self.classes_)), np.float32)
         probabilities = model.predict_proba(samples if isinstance(model, Learner) else np.asarray(samples))
+        if not np.isfinite(probabilities).all():
+            raise InputError(f"The member {model!r} has diverged. Lower its learning rate, or leave it out.")
         return on_all_classes(probabilities, np.searchsorted(self.classes_, model.classes_), len(self.classes_))
 
     def _check_prefit(self) -> None:
@@ -144,6 +150,17 @@ class Ensemble(Learner):
             check_is_fitted(model)
             if extra := set(model.classes_.tolist()) - set(self.classes_.tolist()):
                 raise InputError(f"A fitted member knows classes that these labels lack: {sorted(extra)}.")
+
+    def __sklearn_clone__(self) -> Self:
+        """Cloning would unfit members that were given fitted."""
+        return type(self)(**self.get_params(deep=False)) if self.prefit else super().__sklearn_clone__()
+
+
+def _settings(member: Any) -> str:
+    """What makes two members the same method. Their own seeds do not count, since the ensemble replaces them."""
+    parameters = member.get_params() if hasattr(member, "get_params") else {}
+    kept = {name: value for name, value in parameters.items() if not name.endswith("random_state")}
+    return repr([type(member), {name: type(v) if hasattr(v, "fit") else v for name, v in kept.items()}])
 
 
 class LearnedEnsemble(Ensemble):

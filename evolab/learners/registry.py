@@ -81,6 +81,8 @@ def learner(kind: str, /, **parameters: Any) -> Any:
         return learner("cnn", architecture=path, **parameters)
     own = {name: parameters.pop(name) for name in ("features", "size", "random_state") if name in parameters}
     classifier = _make(maker, kind, parameters)
+    if hasattr(classifier, "__sklearn_tags__") and classifier.__sklearn_tags__().estimator_type == "regressor":
+        raise InputError(f"{kind!r} is a regressor, and evolab compares classifiers.")
     if not (hasattr(classifier, "fit") and (hasattr(classifier, "predict") or hasattr(classifier, "predict_proba"))):
         raise InputError(f"{kind!r} is neither a scikit-learn classifier nor a torch module.")
     return pkgutil.resolve_name(ADAPTER)(classifier, **own)

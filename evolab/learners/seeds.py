@@ -8,11 +8,11 @@ def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1
 
 
-def replica_seed(seed: int, replica: int) -> int:
-    """The first replica keeps `seed`, so an ensemble's first member is the learner fitted alone."""
-    return derive_seed(seed, replica) if replica else seed
+def replica_seeds(seed: int, members: Sequence[object], nested: Sequence[bool]) -> list[int]:
+    """A seed for each member. Equal members are replicas, and get different ones.
 
-
-def replica_seeds(seed: int, members: Sequence[object]) -> list[int]:
-    """A seed for each member; equal members are replicas and get different ones."""
-    return [replica_seed(seed, list(members[:index]).count(member)) for index, member in enumerate(members)]
+    The first keeps `seed`, so that it is the learner fitted alone. `nested` marks members that are ensembles, whose
+    own first members would otherwise repeat a sibling's.
+    """
+    replicas = [list(members[:index]).count(member) for index, member in enumerate(members)]
+    return [derive_seed(seed, n, deep) if n else seed for n, deep in zip(replicas, nested, strict=True)]

@@ -47,7 +47,7 @@ class Tuned(Learner):
                 _check_range(name, values)
             elif not isinstance(values, list | tuple) or not values:
                 raise InputError(f"space.{name} must be a list of values (or a range, outside a grid search).")
-        for gene in (0.0, 1.0):
+        for gene in np.linspace(0, 1, 2 * max(map(len, self.space.values()))).tolist():  # meets every listed value
             self._candidate(self._point((gene,) * len(self.space)), 0).check_parameters()
 
     def _fit(self, training: Training) -> None:

@@ -29,8 +29,9 @@ def save_model(model: Learner, path: str | Path, columns: Sequence[str] = ()) ->
     if not isinstance(model, Learner):
         raise InputError(f"Only evolab's learners can be saved, not a {type(model).__name__}.")
     check_is_fitted(model)
+    names = [str(name) for name in columns or getattr(model, "feature_names_in_", ())]
     encoder = Encoder()
-    manifest = {"format": FORMAT, "columns": list(columns), "model": encoder.encode(model)}
+    manifest = {"format": FORMAT, "columns": names, "model": encoder.encode(model)}
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in {MANIFEST: json.dumps(manifest).encode(), **encoder.parts()}.items():

@@ -60,7 +60,7 @@ class Encoder:
 
     def _array(self, array: np.ndarray) -> Any:
         if array.dtype.kind in "OUS":
-            return {"texts": array.tolist()}
+            return {"objects" if array.dtype == object else "texts": array.tolist()}
         array = np.asarray(array, order="C")
         # Named by content, so that members which share a backbone store it once.
         name = hashlib.sha256(repr((array.dtype.str, array.shape)).encode() + array.tobytes()).hexdigest()[:24]
@@ -101,6 +101,8 @@ class Decoder:
                 return Size(*counts)
             case {"texts": texts}:
                 return np.array(texts)
+            case {"objects": items}:
+                return np.array(items, object)
             case {"array": name}:
                 return self._arrays[name]
             case {"xgboost": name}:
@@ -135,7 +137,9 @@ class Decoder:
     def _require_trust(self, names: list[str]) -> None:
         if untrusted := [name for name in names if name not in self._trust]:
             flags = " ".join(f"--trust {name}" for name in untrusted)
-            raise InputError(f"This model needs code from outside evolab. If you trust its source, add: {flags}")
+            raise InputError(
+                f"This model holds objects that evolab cannot vouch for. If you trust the file, add: {flags}"
+            )
 
 
 def _is_fitted_name(name: str) -> bool:

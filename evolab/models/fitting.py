@@ -1,5 +1,6 @@
 """Fitting one learner on all of a user's training data, and labelling new samples with it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,12 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     model = build(spec, defaults).set_params(random_state=file.study.seed, **settings)
     unused = "; the test split stays unused" * (len(rows) < len(dataset.labels))
     say(f"Fitting {learner} on {len(rows):,} samples{unused}.")
-    model.fit(take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows))
-    if not np.isfinite(model.predict_proba(take(data.samples, rows[:8]))).all():
+    try:
+        model.fit(take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows))
+        tried = model.predict_proba(take(data.samples, rows[:8]))
+    except ValueError as error:  # scikit-learn's way of refusing data or a setting
+        raise InputError(f"{learner}: {error}") from error
+    if not np.isfinite(tried).all():
         raise InputError(f"{learner} diverged, so no model was saved. Try a lower learning rate.")
     save_model(model, out, dataset.columns)
 
@@ -47,10 +52,16 @@ def predictions(model_path: Path, source: str, trust: Sequence[str]) -> list[lis
     classes = saved.model.classes_.tolist()
     dataset = load_unlabelled(source, saved.model.sample_shape_, saved.columns)
     name_skipped(dataset)
+    if hasattr(saved.model, "feature_names_in_"):
+        del saved.model.feature_names_in_  # the columns are already matched by name
     probabilities = saved.model.predict_proba(take(dataset.images, np.arange(len(dataset.names))))
     rows: list[list[Any]] = [["path", "label", "confidence", *(f"p({name})" for name in classes), "problem"]]
     for name, row, best in zip(
         dataset.names, probabilities.round(4).tolist(), probabilities.argmax(axis=1), strict=True
     ):
         rows.append([name, classes[best], row[best], *row, ""])
-    return rows + [[skipped.name, "", "", *[""] * len(classes), skipped.reason] for skipped in dataset.skipped]
+    rows += [[skipped.name, "", "", *[""] * len(classes), skipped.reason] for skipped in dataset.skipped]
+    # A table's rows keep their places, so that the labels can be pasted beside it.
+    if all(re.fullmatch(r"row \d+", name) for name in dataset.names):
+        rows[1:] = sorted(rows[1:], key=lambda row: (not row[0].startswith("row "), len(row[0]), row[0]))
+    return rows

@@ -18,7 +18,7 @@ from evolab.quick.lineups import Tables, add_learner, add_question, default_line
 from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
 from evolab.report.folder import REPORTS, check_replaceable
 from evolab.report.view import Report
-from evolab.study.files import Options, read_study, study_from
+from evolab.study.files import Options, data_name, read_study, study_from
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor, Failure
 from evolab.study.lineup import backbones
@@ -50,8 +50,9 @@ def compare(
     if bool(a) != bool(b) or (a and names):
         raise InputError("Give either --learners, or both --a and --b.")
     check_machine(device, jobs)
-    device, source = resolve_device(device), str(path)
-    stem = _slug(Path(source).absolute().stem) + (f"_{_slug(a)}_vs_{_slug(b)}" if a and b else "")
+    device, source = resolve_device(device), data_name(path)
+    # Another line-up is another study, and leaves the last one's report alone.
+    stem = _slug("_".join([Path(source).absolute().stem, *([a, "vs", b] if a and b else names)]))[:120]
     folder = Path(out) if out else REPORTS / stem
     data = {"name": source if source in NAMED else relative_name(source, folder)}
     data |= {key: value for key, value in reading.items() if value is not None}

@@ -7,7 +7,7 @@ from typing import Any
 
 from evolab.data.audit import audit
 from evolab.data.dataset import Dataset
-from evolab.report.markup import plural, printable
+from evolab.report.markup import extent, listing, printable
 
 
 def inspection(dataset: Dataset) -> dict[str, Any]:
@@ -19,6 +19,7 @@ def inspection(dataset: Dataset) -> dict[str, Any]:
         "samples": len(names),
         "shape": list(dataset.images.shape[1:]),
         "classes": dict(zip(dataset.classes, found.class_counts, strict=True)),
+        "features": list(dataset.columns),
         "imbalanced": found.imbalanced,
         "splits": {} if dataset.split is None else dict(Counter(dataset.split.tolist())),
         "groups": None if dataset.groups is None else len(set(dataset.groups.tolist())),
@@ -30,8 +31,9 @@ def inspection(dataset: Dataset) -> dict[str, Any]:
 
 
 def inspection_lines(facts: dict[str, Any]) -> Iterator[str]:
-    shape = "×".join(map(str, facts["shape"]))
-    yield f"{printable(facts['name'])}: {plural(facts['samples'], 'sample')} of shape {shape}"
+    yield f"{printable(facts['name'])}: {extent(facts['samples'], facts['shape'])}"
+    if facts["features"]:
+        yield f"Features: {printable(listing(facts['features'], most=60))}"
     if facts["splits"]:
         yield "Splits: " + ", ".join(f"{name} {count:,}" for name, count in facts["splits"].items())
     if facts["groups"]:

@@ -44,6 +44,7 @@ def readme(analysis: Analysis, figures: dict[str, list[Figure]]) -> str:
         sentences=sentences,
         tables=tables,
         method=method,
+        noun="row" if len(record.data.shape) == 1 else "image",
         suspects=suspects(evidence),
         leaked={name: _leaked_rows(evidence, name) for name, p in record.protocols.items() if p.kind == "fixed"},
         mistakes=mistakes,
@@ -64,11 +65,7 @@ def title(evidence: Evidence) -> str:
 
 def scope(evidence: Evidence) -> str:
     data = evidence.record.data
-    if len(data.shape) == 1:
-        samples = f"{plural(data.samples, 'row')} of {plural(data.shape[0], 'feature')}"
-    else:
-        samples = f"{plural(data.samples, 'image')} of {data.shape[1]}×{data.shape[0]} pixels"
-    return f"{code(data.name)}: {samples} in {plural(len(data.classes), 'class')}"
+    return f"{code(data.name)}: {markup.extent(data.samples, data.shape)} in {plural(len(data.classes), 'class')}"
 
 
 def notices(evidence: Evidence) -> list[str]:
@@ -102,7 +99,7 @@ def notices(evidence: Evidence) -> list[str]:
     return list(dict.fromkeys(found + [prose(note) for note in evidence.study.notes]))
 
 
-def method(facts: ProtocolFacts) -> str:
+def method(facts: ProtocolFacts, noun: str) -> str:
     settings: dict[str, Any] = facts.settings
     seeds, repeats = plural(settings.get("seeds", 1), "seed"), plural(settings.get("repeats", 1), "repeat")
     how = {
@@ -113,7 +110,7 @@ def method(facts: ProtocolFacts) -> str:
         "duplicated": f"Every image is copied, and the copies are shuffled and split, {repeats}",
     }[facts.kind]
     return (
-        f"{how}: {np.mean(facts.train_sizes):,.0f} training and {np.mean(facts.test_sizes):,.0f} test images a split."
+        f"{how}: {np.mean(facts.train_sizes):,.0f} training and {np.mean(facts.test_sizes):,.0f} test {noun}s a split."
     )
 
 

@@ -75,5 +75,11 @@ def count(number: float) -> str:
     return f"{number:.0f}" if number else "–"
 
 
+def extent(samples: int, shape: Sequence[int]) -> str:
+    if len(shape) == 1:
+        return f"{plural(samples, 'row')} of {plural(shape[0], 'feature')}"
+    return f"{plural(samples, 'grey image' if shape[2] == 1 else 'image')} of {shape[1]}×{shape[0]} pixels"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

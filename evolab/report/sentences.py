@@ -94,7 +94,9 @@ def _answer(analysis: Analysis, answer: Answer) -> str:
     if comparison.verdict == "undecided":
         more = "images" if comparison.remedy == "images" else "seeds" if findings.design.fixed else "repeats"
         least = gap(comparison.detectable, metric, digits)[1:]
-        parts.append(f"Only a gap of {least} {unit(metric)} would have shown; more {more} would help.")
+        hopeless = metric != "log_loss" and comparison.detectable >= 1
+        seen = "No gap" if hopeless else f"Only a gap of {least} {unit(metric)}"
+        parts.append(f"{seen} would have shown; more {more} would help.")
     if comparison.verdict == "equivalent":
         parts.append(f"That is within the margin of {gap(answer.margin, metric)[1:]} {unit(metric)}.")
     if comparison.single_seed:

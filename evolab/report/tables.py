@@ -9,6 +9,7 @@ from evolab.report.markup import METRIC_NAMES, code, count, percent, prose, tabl
 from evolab.report.record import Table
 from evolab.report.sentences import digits_of
 from evolab.stats.metrics import confusion, per_class
+from evolab.study.definition import Entry
 
 CLASS_ROWS = 20
 PAIRS = 8
@@ -112,6 +113,12 @@ def confusions(analysis: Analysis, findings: Findings, learner: str) -> str:
     names, shares = analysis.evidence.record.data.classes, confused_shares(findings, learner)
     rows = [[code(names[a]), code(names[b]), percent(shares[a, b])] for a, b in confused_pairs(shares)[:PAIRS]]
     return table(["True class", "Taken for", "Share of its images"], rows, left=2) if rows else ""
+
+
+def named(columns: Table, entry: Entry) -> Table:
+    """An ensemble knows its members by number, and the study by id."""
+    ids = [m.of + f" #{copy + 1}" * (m.count > 1) for m in entry.members for copy in range(m.count)]
+    return columns | {"member": ids} if len(columns.get("member", ())) == len(ids) > 0 else columns
 
 
 def own_table(columns: Table) -> str:

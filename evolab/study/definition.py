@@ -17,7 +17,7 @@ Section = TypeVar("Section", bound=Struct)
 
 class Data(Struct, frozen=True):
     name: Annotated[str, Meta(min_length=1)]
-    size: Annotated[int, Meta(ge=4, le=2048)] | None = None
+    size: Annotated[int, Meta(ge=1, le=4096)] | None = None
     per_class: Count | None = None
     test_per_class: Count | None = None
     stand_in: str | None = None

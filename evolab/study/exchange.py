@@ -19,6 +19,11 @@ def split_rows(run: Run) -> Iterator[list[object]]:
     for name, fit in {run.planner.fit_id(fit): fit for fit in fits}.items():
         for row in fit.train.tolist():
             label = int(dataset.labels[row])
-            yield [name, fit.seed, "train", row, dataset.names[row], label, dataset.classes[label]]
+            yield [name, fit.seed, "train", row, _path(dataset.names[row]), label, dataset.classes[label]]
         for row in np.unique(fit.test).tolist():
-            yield [name, fit.seed, "predict", row, dataset.names[row], "", ""]
+            yield [name, fit.seed, "predict", row, _path(dataset.names[row]), "", ""]
+
+
+def _path(name: str) -> str:
+    """With "./" in front, a path that starts like a formula is safe in a spreadsheet and still opens."""
+    return name if name[:1].isalnum() else f"./{name}"

@@ -81,6 +81,15 @@ def study_from(table: dict[str, Any], path: Path, options: Options, source: str 
     return StudyFile(path.stem, source or str(path), path.parent.absolute(), table, parse_study(table), options)
 
 
+def data_name(data: object) -> str:
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(
+            f"A study reads its data from a name or path, so that it can be rerun, not from a {type(data).__name__}. "
+            "Save arrays first: numpy.savez('data.npz', images=images, labels=labels)."
+        )
+    return os.fspath(data)
+
+
 def command(source: str, options: Options) -> str:
     return shlex.join(["python", "-m", "evolab.study", source, *options.arguments()])
 

@@ -26,7 +26,11 @@ def importer(classes: int) -> Callable[[Task, str], Trial]:
             sheet = sheet.rename(columns=lambda name: name.strip().lower()).dropna(how="all")
             if missing := [name for name in ("fit", "row", *columns) if name not in sheet]:
                 raise ValueError(f"its first line lacks the columns {', '.join(missing)}")
-            sheet = sheet.assign(fit=sheet["fit"].str.strip()).astype({"row": int} | dict.fromkeys(columns, float))
+            numbers = sheet[["row", *columns]].apply(pd.to_numeric, errors="coerce")
+            for line, column in np.argwhere(numbers.isna().to_numpy())[:1]:
+                cell = f"{numbers.columns[column]} = {sheet[numbers.columns[column]].iloc[line]!r}"
+                raise ValueError(f"data row {line + 1} has {cell}; write a number, with a decimal point")
+            sheet = numbers.astype({"row": int}).assign(fit=sheet["fit"].str.strip())
         except Exception as error:
             raise InputError(f"Cannot read {Path(path).name}: {error}") from error
         return sheet.drop_duplicates(["fit", "row", *columns]).set_index(["fit", "row"])[columns]

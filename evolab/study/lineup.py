@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import Any, TypeGuard
 
-from evolab.errors import InputError
+from evolab.errors import InputError, unknown
 from evolab.learners.pretraining import DEFAULT_BACKBONE
 from evolab.study.files import PATH_PARAMETERS, StudyFile
 from evolab.study.specs import IMPORTED, Spec, is_ensemble
+
+PIXEL_FEATURES = ("pixels", "pooled")
 
 
 @contextmanager
@@ -31,6 +34,9 @@ def resolve_specs(file: StudyFile) -> dict[str, Spec]:
                 raise InputError('an ensemble needs members, such as members = { of = "single_cnn", count = 5 }.')
             if entry.kind == IMPORTED and (entry.tune or not isinstance(entry.parameters.get("path"), str)):
                 raise InputError('imported predictions take one setting: path = "FILE.csv".')
+            features = entry.parameters.get("features")
+            if _named(features) and get_close_matches(features.lower(), PIXEL_FEATURES, cutoff=0.8):
+                raise unknown("features", features, PIXEL_FEATURES)
             users = (*users, name)
             members = tuple(spec for m in entry.members for spec in [resolve(m.of, users)] * m.count)
             match = entry.match and (entry.match.on, resolve(entry.match.learner, users))
@@ -51,4 +57,4 @@ def backbones(kind: str, parameters: dict[str, Any], tune: dict[str, Any] | None
 
 
 def _named(value: object) -> TypeGuard[str]:
-    return isinstance(value, str) and value not in ("pixels", "pooled", "")
+    return isinstance(value, str) and value not in (*PIXEL_FEATURES, "")

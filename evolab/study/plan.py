@@ -93,7 +93,7 @@ class Planner:
         if not spec.joins:
             return Task(digest(covered), *shared)
         fits = shell(spec).plan(self.data.labels[split.train], self.data.groups(split.train), split.seed)
-        seeds = replica_seeds(split.seed, spec.members)
+        seeds = replica_seeds(split.seed, spec.members, [member.joins for member in spec.members])
         parts = []
         for fit in fits:
             member, held_out = spec.members[fit.member], split.train[fit.held_out]

@@ -62,7 +62,13 @@ def check_spec(spec: Spec) -> None:
 
 
 def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels: np.ndarray) -> dict[str, Any]:
-    """The parameters that make `spec` as large, or train it as long, as the learner that it matches."""
+    """The parameters that make `spec` as large, or train it as long, as the learner that it matches.
+
+    For an ensemble, they are its members with their own matches applied.
+    """
+    if any(part.match for member in spec.members for part in member.walk()):
+        members = [build(m, defaults).set_params(**matched(m, defaults, shape, labels)) for m in spec.members]
+        return {"learner__members" if spec.tune else "members": members}
     if not spec.match:
         return {}
     from evolab.learners.base import Size

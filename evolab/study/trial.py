@@ -75,7 +75,9 @@ def run_task(data: TrialData, task: Task) -> Trial:
     if not np.isfinite(probabilities).all():
         checkpoint.unlink(missing_ok=True)
         raise FloatingPointError("training diverged, and the predictions are not numbers; try a lower learning rate")
-    tables = model.tables_ | ({"matched": {name: [value] for name, value in settings.items()}} if settings else {})
+    tables = model.tables_ | (
+        {"matched": {name: [value] for name, value in settings.items()}} if task.spec.match else {}
+    )
     activations = {}
     if task.activations and hasattr(model, "activation_maps"):
         activations = model.activation_maps(data.samples[activation_rows(task.test)])

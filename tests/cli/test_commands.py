@@ -36,6 +36,7 @@ pytestmark = pytest.mark.usefixtures("project", "in_process")
         ("compare data.npz --learners cnnn", "Did you mean 'cnn'"),
         ("fit data.npz --learner forest --out m", "Did you mean 'random_forest'"),
         ("predict data.npz data.npz", "not an evolab model"),
+        ("fit data.npz --learner sklearn.linear_model:Ridge --out m", "is a regressor"),
         ("diff a b", "neither a report folder"),
         pytest.param(
             "study s --device cuda",
@@ -64,6 +65,30 @@ def test_an_unreadable_image_is_named_on_the_terminal_and_in_the_report(cli, str
     facts = json.loads(cli("inspect", "photos", "--json")[1])
     assert facts["duplicates"] == [["0/0.png", "2/copy.png"]]
     assert "0/0.png (0) = 2/copy.png (2)" in cli("inspect", "photos")[1]
+
+
+def test_reports_inside_the_data_are_ignored_but_a_class_with_such_files_is_not(stripes):
+    for row, (image, label) in enumerate(zip(*stripes, strict=True)):
+        Path(f"photos/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"photos/{label}/{row}.png")
+    evolab.run(write_study(data="'photos'"), out="photos/reports/s")
+    assert evolab.load("photos").skipped == ()
+    for name in ("README.md", "results.json"):
+        Path("photos/0", name).touch()
+    assert evolab.load("photos").classes == ("0", "1", "2")
+
+
+def test_a_running_number_is_no_feature(cli):
+    rows = [f"{row + 1},{row % 7},{'ab'[row // 20]}" for row in range(40)]
+    Path("t.csv").write_text("\n".join(["sample_no,weight,label", *rows]))
+    printed = cli("inspect", "t.csv")[1]
+    assert "Features: weight\n" in printed
+    assert "column sample_no: only counts the rows" in printed
+
+
+def test_arrays_are_refused_with_the_way_to_save_them(stripes):
+    with pytest.raises(evolab.InputError, match="savez"):
+        evolab.compare(stripes)
 
 
 def test_a_new_study_is_valid_and_is_never_overwritten(cli):
@@ -135,4 +160,4 @@ def test_what_the_deadline_cuts_off_is_named_and_left_out_of_the_saved_study(pro
     report = evolab.compare("table.npz", learners="sklearn.naive_bayes:GaussianNB,slow_plugin:Slow", budget=40, jobs=1)
     assert list(report.results["protocols"]["cv"]["learners"]) == ["GaussianNB"]
     assert "Left out Slow: the budget ran out" in report.markdown
-    assert "slow_plugin" not in Path("reports/table/table.toml").read_text()
+    assert "slow_plugin" not in next(report.folder.glob("*.toml")).read_text()

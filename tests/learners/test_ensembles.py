@@ -101,3 +101,26 @@ def test_replicas_get_different_seeds(stripes):
 def test_a_snapshot_ensemble_needs_a_network(stripes):
     with pytest.raises(evolab.InputError, match="must be one cnn"):
         evolab.learner("snapshot", members=[small("random_forest")] * 2).fit(*stripes)
+
+
+def test_members_that_differ_only_by_seed_or_nesting_are_never_clones(stripes):
+    stumps = [evolab.learner("random_forest", n_estimators=1, random_state=seed) for seed in range(3)]
+    inner = evolab.learner("voting", members=stumps)
+    outer = evolab.learner("voting", members=[inner] * 3, random_state=0).fit(*stripes)
+    assert len({stump.random_state for vote in outer.members_ for stump in vote.members_}) == 9
+
+
+@pytest.mark.parametrize("kind", ["voting", "stacking", "greedy_ensemble", "evolved_ensemble"])
+def test_a_diverged_member_is_named_instead_of_voting(kind, stripes):
+    diverging = evolab.learner("mlp", activation="relu", learning_rate=1e30, steps=20)
+    with pytest.raises(evolab.InputError, match="has diverged"):
+        evolab.learner(kind, members=[small("random_forest"), diverging]).fit(*stripes).predict(stripes[0])
+    with pytest.raises(evolab.InputError, match="diverged in training"):
+        diverging.fit(*stripes).predict(stripes[0])
+
+
+def test_a_vote_of_fitted_models_can_itself_be_a_member(stripes):
+    fitted = small("random_forest").fit(*stripes)
+    inner = evolab.learner("voting", members=[fitted], prefit=True)
+    outer = evolab.learner("voting", members=[inner]).fit(*stripes)
+    np.testing.assert_allclose(outer.predict_proba(stripes[0]), fitted.predict_proba(stripes[0]), atol=1e-6)

@@ -86,3 +86,8 @@ def test_a_class_of_one_image_stays_in_training():
     for seed in range(5):
         train, _ = hold_out(labels, None, 0.4, seed)
         assert set(labels[train]) == {0, 1, 2, 3}
+
+
+def test_a_class_of_one_group_stays_in_training():
+    labels, groups = np.r_[np.repeat([0, 1], 18), 2, 2], np.r_[np.arange(36) // 3, 99, 99]
+    assert all(2 in labels[hold_out(labels, groups, 0.2, seed)[0]] for seed in range(5))

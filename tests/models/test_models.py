@@ -48,12 +48,18 @@ def test_from_folders_to_a_csv_that_runs_no_formula(cli, stripes):
     assert cli("predict", "m", "new", "--out", "labels.csv")[0] == 2
 
 
-def test_a_tables_columns_are_matched_by_name(cli):
-    table = pd.DataFrame({"a": np.arange(40), "b": np.arange(40) % 3, "label": ["low"] * 20 + ["high"] * 20})
+@pytest.mark.parametrize("fitted_by", ["random_forest", "stacking", "python"])
+def test_a_tables_columns_are_matched_by_name_and_its_rows_keep_their_places(cli, fitted_by):
+    table = pd.DataFrame({"a": np.arange(40) * 2, "b": np.arange(40) % 3, "label": ["low"] * 20 + ["high"] * 20})
     table.to_csv("table.csv", index=False)
-    table[["b", "a"]].iloc[[0, 39]].to_csv("new.csv", index=False)
-    cli("fit", "table.csv", "--learner", "random_forest", "--out", "m")
-    assert [line.split(",")[1] for line in cli("predict", "m", "new.csv")[1].splitlines()] == ["label", "low", "high"]
+    Path("new.csv").write_text("b,a\n0,0\n1,\n0,78")
+    if fitted_by == "python":
+        evolab.save_model(evolab.learner("random_forest", n_estimators=9).fit(table[["a", "b"]], table.label), "m")
+        assert evolab.load_model("m").score(table[["a", "b"]], table.label) > 0.9
+    else:
+        cli("fit", "table.csv", "--learner", fitted_by, "--out", "m")
+    cli("predict", "m", "new.csv", "--out", "labels.csv")
+    assert pd.read_csv("labels.csv").label.fillna("").tolist() == ["low", "", "high"]
 
 
 def test_a_model_holds_its_backbone(stripes, tiny_backbone):

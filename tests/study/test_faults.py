@@ -30,6 +30,7 @@ def test_a_study_that_is_killed_and_interrupted_loses_nothing_and_leaves_no_work
     troubled_study({"first": "", "second": "hang", "voting": 'members = ["first", "second"]'})
     source = Path("troubled.py").read_text()
     Path("troubled.py").write_text(source.replace('case "hang":', 'case "hang" if "HANG" in os.environ:'))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it ignores Ctrl-C
     for number, expected in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
         Path("fits/log").unlink(missing_ok=True)
         with started("--jobs", "1", HANG=1) as process:
@@ -192,11 +193,12 @@ def report(*names):
 
 # Ends itself at the given change to a file. The library's own imports come first and do not count.
 STOPPED_WRITER = """
-import ast, os, sys
+import ast, os, signal, sys
 from pathlib import Path
 from evolab.report.folder import write_report
 
-files, signal = ast.literal_eval(sys.argv[1]), int(sys.argv[2])
+signal.signal(signal.SIGINT, signal.default_int_handler)
+files, number = ast.literal_eval(sys.argv[1]), int(sys.argv[2])
 for stop in range(20):
     if not os.fork():
         left = [stop]
@@ -204,7 +206,7 @@ for stop in range(20):
             if event in ("os.rename", "os.remove", "os.mkdir"):
                 left[0] -= 1
                 if left[0] == -1:
-                    os.kill(os.getpid(), signal)
+                    os.kill(os.getpid(), number)
         sys.addaudithook(count)
         try:
             write_report(Path(f"out{stop}"), files, False)

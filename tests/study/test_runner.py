@@ -16,7 +16,7 @@ from evolab.learners.registry import LEARNERS
 from evolab.study.files import Options, read_study
 from evolab.study.inputs import load_inputs
 from evolab.study.runner import Run
-from evolab.study.specs import build
+from evolab.study.specs import Spec, build, matched
 from tests.small import SMALL, report_bytes, write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -117,6 +117,8 @@ def test_fair_controls_match_parameters_and_compute():
     sizes = {name: run.trials[runs[0][0].key].size for name, runs in run.plan.runs["cv"].items()}
     assert sizes["wide"][0] == pytest.approx(sizes["voting"][0], rel=0.07)
     assert sizes["long"][2] == sizes["voting"][2]
+    vote_of_long = Spec("voting", members=(run.specs["long"],))
+    assert matched(vote_of_long, {}, (16, 16, 3), np.arange(48) % 3)["members"][0].epochs == 4
 
 
 def test_a_class_that_training_lacks_keeps_its_column(stripes):
