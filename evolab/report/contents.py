@@ -66,8 +66,8 @@ def report_files(run: Run) -> dict[str, bytes]:
         files = pictures(run, analyse(evidence))
         evidence = replace(evidence, record=msgspec.structs.replace(evidence.record, pictures=list(files)))
     derived = derive(evidence)
-    files |= evidence.prediction_files() | {figure.path: _drawn(figure) for figure in derived.figures}
-    costs = cost_files(run)
+    files |= evidence.prediction_files() | {figure.path: _drawn(figure.kind, figure.data) for figure in derived.figures}
+    costs = cost_files(run, _drawn)
     # The list of files says which ones are evolab's to replace. Digests guard those that cannot be derived.
     manifest = {name: file_digest(name, content) for name, content in files.items()}
     manifest |= dict.fromkeys([*derived.texts, *costs], "")
@@ -80,10 +80,10 @@ def file_digest(name: str, content: bytes) -> str:
     return digest(content.replace(b"\r\n", b"\n") if name.endswith((".svg", ".md", ".csv")) else content)
 
 
-def _drawn(figure: Figure) -> bytes:
+def _drawn(kind: str, data: dict[str, Any]) -> bytes:
     """Drawing takes most of a cached study's time, so plots are cached too, each behind its own digest."""
     source = digest(Path(__file__).with_name("plots.py").read_bytes())
-    path = cache_folder("plots") / digest([figure.kind, figure.data, source, version("matplotlib")])
+    path = cache_folder("plots") / digest([kind, data, source, version("matplotlib")])
     with suppress(OSError):
         stated, _, svg = path.read_bytes().partition(b"\n")
         if stated == digest(svg).encode():
@@ -91,7 +91,7 @@ def _drawn(figure: Figure) -> bytes:
             return svg
     from evolab.report.plots import draw
 
-    svg = draw(figure.kind, figure.data)
+    svg = draw(kind, data)
     with suppress(OSError), replacing(path) as scratch:
         scratch.write_bytes(digest(svg).encode() + b"\n" + svg)
     return svg

@@ -1,17 +1,21 @@
 """Times, memory and hardware: the only part of a report that varies between runs."""
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
+from evolab.report.figures import styles
 from evolab.report.markup import code, plural, table
+from evolab.report.record import rounded
 from evolab.study.plan import parts_of
 from evolab.study.runner import Run
 
 
-def cost_files(run: Run) -> dict[str, bytes]:
+def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[str, bytes]:
+    style, lines = styles(run.file.study.learners), {}
     rows: list[list[object]] = []
     epochs: list[Sequence[object]] = []
     for protocol, learners in run.plan.runs.items():
@@ -24,6 +28,8 @@ def cost_files(run: Run) -> dict[str, bytes]:
             training = run.trials[runs[0][0].key].tables.get("training", {})
             timed = list(zip(training.get("epoch", ()), training.get("seconds", ()), strict=False))
             epochs += [(protocol, name, epoch, f"{took:.4g}") for epoch, took in timed]
+            if timed:
+                lines[name] = [name, *style[name], *rounded(list(zip(*timed, strict=True)), 3)]
             each = f"{mean(took for _, took in timed):.3g}" if timed else "–"
             rows.append([code(protocol), code(name), f"{seconds:.3g}", each, f"{peak / 1e6:,.0f}"])
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "scikit-learn", "numpy"))
@@ -41,7 +47,13 @@ def cost_files(run: Run) -> dict[str, bytes]:
     files = {}
     if epochs:
         files["cost-epochs.csv"] = plain_csv([("protocol", "learner", "epoch", "seconds"), *epochs])
-        blocks.append("Time by epoch on the first split: [cost-epochs.csv](cost-epochs.csv).")
+        files["cost-epochs.svg"] = draw(
+            "curves", {"panels": [{"x": "Epoch", "y": "Seconds", "lines": [*lines.values()]}]}
+        )
+        blocks += [
+            "Time by epoch on the first split, also as [CSV](cost-epochs.csv):",
+            "![Seconds by epoch](cost-epochs.svg)",
+        ]
     return files | {"cost.md": ("\n\n".join(blocks) + "\n").encode()}
 
 
