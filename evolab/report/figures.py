@@ -155,8 +155,9 @@ def _classes(analysis: Analysis, protocol: str) -> Iterator[tuple[Any, ...]]:
     best = findings.winner.best
     shares, shown, caption = confused_shares(findings, best), list(range(len(names))), "Confusions"
     if len(names) > MATRIX_CLASSES:
-        confused = dict.fromkeys([*(label for pair in confused_pairs(shares) for label in pair), *shown])
-        shown, caption = list(confused)[:MATRIX_CLASSES], f"The {MATRIX_CLASSES} most confused classes"
+        confused = dict.fromkeys(label for pair in confused_pairs(shares) for label in pair)
+        shown = list(confused or shown)[:MATRIX_CLASSES]
+        caption = f"The {len(shown)} most confused classes"
     labels = [names[label] for label in shown]
     data = {"values": 100 * shares[np.ix_(shown, shown)], "rows": labels, "columns": labels}
     data |= {"x": "Predicted", "y": "True", "digits": 0}

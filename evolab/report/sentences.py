@@ -81,7 +81,7 @@ def _answer(analysis: Analysis, answer: Answer) -> str:
     findings, comparison, metric = analysis.protocols[answer.protocol], answer.comparison, answer.metric
     a, b, digits = answer.a, answer.question.b, digits_of(findings)
     if comparison is None:
-        return f"**No answer:** {listing(code(n) for n in (a, b) if n not in findings.results)} has no result."
+        return f"**No answer**: {listing(code(n) for n in (a, b) if n not in findings.results)} has no result."
     first, second = (score(findings.standings[name].scores[metric], metric, digits) for name in (a, b))
     named = "" if metric == "accuracy" else f"{METRIC_NAMES[metric]} "
     runs = findings.standings[b].runs

@@ -93,6 +93,7 @@ def classes(analysis: Analysis, findings: Findings, learner: str) -> str:
     shown = np.flatnonzero(figures.support)
     if len(shown) > CLASS_ROWS:
         shown = shown[np.argsort(figures.f1[shown].round(9), kind="stable")][:CLASS_ROWS]
+        shown = shown[: max(1, np.count_nonzero(figures.f1[shown] < 1))]
     rows = [[code(names[k]), *(percent(column[k]) for column in figures[:3]), figures.support[k]] for k in shown]
     return table(["Class", "Precision", "Recall", "F1", "Test images"], rows)
 

@@ -99,7 +99,7 @@ def test_a_new_study_is_valid_and_is_never_overwritten(cli):
 
 
 def test_help_imports_no_heavy_library():
-    script = "import sys, evolab.cli.app; print({'numpy', 'torch', 'sklearn', 'rich'} & set(sys.modules))"
+    script = "import sys, evolab.cli.commands; print({'numpy', 'torch', 'sklearn', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 

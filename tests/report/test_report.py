@@ -167,3 +167,9 @@ def test_a_report_shows_itself_and_gives_data_frames():
     assert "Tuning is unequal: 2 settings tried against 1 setting" in report.markdown
     assert "--set 'learners.forest.grid.max_depth=[1, \"none\"]'" in report.markdown
     assert json.loads((report.folder / "results.json").read_text()) == report.results
+
+
+def test_a_run_of_another_size_leaves_the_full_report_alone():
+    write_study()
+    changes = [{}, {"data.per_class": 9}, {"protocols.cv.folds": 2}]
+    assert [evolab.run("s", set=change).folder.name for change in changes] == ["s", "s.per_class-9", "s.folds-2"]

@@ -1,0 +1,35 @@
+"""The commands by name. Each imports what it needs when it runs, so that help comes at once."""
+
+from collections.abc import Callable
+
+import typer
+
+from evolab.cli import housekeeping, models, reviews, studies
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "compare": studies.compare,
+    "study": studies.study,
+    "inspect": housekeeping.inspect,
+    "fit": models.fit,
+    "predict": models.predict,
+    "export": models.export,
+    "diff": reviews.diff,
+    "check": reviews.check,
+    "new": studies.new,
+    "splits": studies.splits,
+    "list": housekeeping.list_all,
+    "cache": housekeeping.cache,
+}
+
+
+def application(only: str | None) -> typer.Typer:
+    app = typer.Typer(
+        help=None if only else "Learn whether one method really beats another on your images.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in [only] if only else COMMANDS:
+        app.command(name)(COMMANDS[name])
+    return app
