@@ -39,7 +39,9 @@ def run(
     force: bool = False,
 ) -> Report:
     """Run a study by name or file and write its report. The keywords are the command line's options."""
-    options = Options(None if data is None else data_name(data), id_list(only), override_list(set), seed, quick, confirm)
+    options = Options(
+        None if data is None else data_name(data), id_list(only), override_list(set), seed, quick, confirm
+    )
     file = read_study(study, options)
     check_machine(device, jobs, ray)
     check_size(file.study)

@@ -114,7 +114,7 @@ def _warnings(findings: Findings, a: str, b: str, comparison: Comparison) -> lis
     fitted = learners[behind].tables.get("training", {}).get("train_accuracy", [None])[-1]
     beaten = findings.standings[ahead].accuracy.mean
     if fitted is not None and fitted < max(beaten - UNDERFIT, findings.baseline + UNDERFIT):
-        warnings.append(f"{code(behind)} looks undertrained: it ends at {percent(fitted)} on its training images.")
+        warnings.append(f"{code(behind)} looks undertrained: its last training accuracy is {percent(fitted)}.")
     return warnings + [prose(warning) for warning in learners[ahead].overlaps]
 
 
