@@ -1,4 +1,4 @@
-"""The forest grid on 20,000 images. Its peer takes a quarter of an hour on two cores."""
+"""The forest grid on 20,000 images. It stands apart because its peer is slow."""
 
 from benchmarks.measure import Measurement
 from benchmarks.trees import forest

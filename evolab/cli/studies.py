@@ -90,9 +90,9 @@ def compare(
     _print_report(report)
     saved = str(report.folder / f"{report.results['study']}.toml")
     print(f"Run the same experiment again: {shlex.join(['evolab', 'study', saved, '--out', str(report.folder)])}")
-    if best := next(iter(report.results["protocols"].values()))["best"]:
+    if best := next(iter(report.results["protocols"].values()))["advised"]:
         fit = ["evolab", "fit", path, "--study", saved, "--learner", best, "--out", "model.evolab"]
-        print(f"Take the best one home: {shlex.join(fit)}")
+        print(f"Take it home: {shlex.join(fit)}")
     raise Exit(bool(report.failures))
 
 

@@ -14,6 +14,8 @@ from evolab.stats.outcomes import Outcomes
 from evolab.study.definition import Question
 from evolab.study.protocols import CONFIRM
 
+CHEAPER = 0.7  # share of the operations at which a near tie goes to the cheaper learner
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -67,6 +69,7 @@ class Analysis:
                 "leaked_fraction": findings.leaked_fraction,
                 "baseline": findings.baseline,
                 "best": findings.winner and findings.winner.best,
+                "advised": findings.winner and self.advised(findings),
                 "learners": {name: self._figures(findings.standings[name]) for name in findings.facts.learners},
                 "comparisons": [
                     {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | asdict(answer.comparison)
@@ -76,6 +79,21 @@ class Analysis:
             }
             for protocol, findings in self.protocols.items()
         }
+
+    def advised(self, findings: Findings) -> str:
+        """The best learner, unless one that nearly ties with it is much cheaper, or is simpler than an ensemble."""
+        assert findings.winner
+        study, best = self.evidence.study, findings.winner.best
+        cost = {name: facts.operations for name, facts in findings.facts.learners.items()}
+
+        def preferable(name: str) -> bool:
+            simpler = study.learners[best].members and not study.learners[name].members
+            return 0 < cost[name] <= cost[best] * (1 if simpler else CHEAPER)
+
+        # A rival that merely cannot be told apart may still be far behind, so only a near tie counts.
+        rivals = findings.winner.comparisons.items()
+        tied = [name for name, lead in rivals if lead.verdict != "better" and lead.difference <= study.margin]
+        return next(filter(preferable, tied), best)
 
     def _figures(self, standing: Standing) -> dict[str, Any]:
         figures = standing.scores | {"accuracy": asdict(standing.accuracy), "runs": standing.runs}

@@ -31,7 +31,15 @@ def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[s
             if timed:
                 lines[name] = [name, *style[name], *rounded(list(zip(*timed, strict=True)), 3)]
             each = f"{mean(took for _, took in timed):.3g}" if timed else "–"
-            rows.append([code(protocol), code(name), f"{seconds:.3g}", each, f"{peak / 1e6:,.0f}"])
+            rows.append(
+                [
+                    code(protocol),
+                    code(name),
+                    f"{seconds:.3g}" if seconds < 100 else f"{seconds:,.0f}",
+                    each,
+                    f"{peak / 1e6:,.0f}",
+                ]
+            )
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "scikit-learn", "numpy"))
     total = sum(trial.seconds for trial in run.trials.values())
     trials, threads = plural(len(run.trials), "trial"), plural(run.file.study.threads, "thread")

@@ -9,7 +9,6 @@ from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, p
 from evolab.report.record import LearnerFacts
 from evolab.stats.comparison import Comparison
 
-CHEAPER = 0.7  # share of the operations at which a near tie goes to the cheaper learner
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
 
 
@@ -49,7 +48,6 @@ def best(analysis: Analysis, findings: Findings) -> str:
         f"{code(name)} has the highest {METRIC_NAMES[metric]}, {percent(lead.mean, digits)} "
         f"(95% interval {percent(lead.low, digits)} to {percent(lead.high, digits)})."
     )
-    margin = analysis.evidence.study.margin
     close = [other for other, comparison in rivals.items() if comparison.verdict != "better"]
     if rivals:
         second = next(iter(rivals))
@@ -60,14 +58,12 @@ def best(analysis: Analysis, findings: Findings) -> str:
             text += f" **Its lead is real**: {lead_over}, the next best."
         text += " With one seed this is about the fitted models, not the methods." * rivals[second].single_seed
     learners = findings.facts.learners
-    # A rival that merely cannot be told apart may still be far behind, so only a near tie earns the advice.
-    tied = [other for other in close if learners[other].operations and rivals[other].difference <= margin]
-    cheapest = min(tied, key=lambda other: learners[other].operations, default=name)
-    share = _ratio(learners[cheapest], learners[name], "operations") or 1
+    advised = analysis.advised(findings)
     if lead.low <= findings.baseline:
         text += " It is not shown to beat always naming the commonest class."
-    elif share <= CHEAPER:
-        text += f" Use {code(cheapest)}: it scores within the margin, with {_times(share)} the operations."
+    elif advised != name:
+        share = _times(_ratio(learners[advised], learners[name], "operations") or 1)
+        text += f" Use {code(advised)}: it scores within the margin, with {share} the operations."
     elif rivals:
         text += f" Use {code(name)}."
     return " ".join([text, *(f"⚠️ {prose(warning)}" for warning in findings.facts.learners[name].overlaps)])

@@ -173,3 +173,10 @@ def test_a_run_of_another_size_leaves_the_full_report_alone():
     write_study()
     changes = [{}, {"data.per_class": 9}, {"protocols.cv.folds": 2}]
     assert [evolab.run("s", set=change).folder.name for change in changes] == ["s", "s.per_class-9", "s.folds-2"]
+
+
+def test_an_ensemble_that_only_ties_with_its_member_is_not_advised():
+    vote = "[learners.vote]\nkind = 'voting'\nmembers = ['many', 'stump']\nweights = [99, 1]\n"
+    write_study(vote + "[learners.many]\nkind = 'random_forest'\nn_estimators = 30")
+    found = evolab.run("s", only="vote,many").results["protocols"]["cv"]
+    assert (found["best"], found["advised"]) == ("vote", "many")
