@@ -39,7 +39,7 @@ def check_replaceable(folder: Path, file: StudyFile, inputs: Inputs) -> None:
     advice = "Choose another --out, or add --force to replace it."
     old = _old_results(folder)
     if old is None:
-        for name in ("README.md", RESULTS):
+        for name in (RESULTS, "README.md"):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is not part of a report that this evolab can read. {advice}")
         return

@@ -168,7 +168,7 @@ def _parse(path: Path) -> tuple[str, list[str]]:
     try:
         return _parse_source(path.read_bytes())
     except (SyntaxError, ValueError) as error:
-        raise InputError(f"{path} is not valid Python: {error}") from error
+        raise InputError(f"{path} is not valid Python: {str(error).replace('<unknown>, ', '')}") from error
 
 
 @lru_cache(maxsize=1024)
