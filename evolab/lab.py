@@ -12,7 +12,7 @@ from evolab.report.contents import report_files
 from evolab.report.folder import check_replaceable, default_folder, write_report
 from evolab.report.view import Report
 from evolab.study.cluster import Cluster
-from evolab.study.files import Options, StudyFile, data_name, read_study
+from evolab.study.files import Options, StudyFile, data_name, read_study, with_none_words
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor
 from evolab.study.limits import check_size
@@ -109,10 +109,4 @@ def override_list(changes: Mapping[str, Any] | Sequence[str]) -> list[str]:
 def _overrides(key: str, value: Any) -> list[str]:
     if isinstance(value, Mapping):
         return override_list({f"{key}.{inner}": item for inner, item in value.items()})
-    return [f"{key}={json.dumps(_without_none(value), ensure_ascii=False, default=str)}"]
-
-
-def _without_none(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_without_none(item) for item in value]
-    return "none" if value is None else value.tolist() if hasattr(value, "tolist") else value
+    return [f"{key}={json.dumps(with_none_words(value), ensure_ascii=False, default=str)}"]

@@ -1,10 +1,9 @@
 """The `evolab` command: one message and an exit status for whatever stops it."""
 
-import errno
 import os
 import sys
 
-from evolab.errors import InputError
+from evolab.errors import DISK_FULL, InputError
 
 
 def main(only: str | None = None) -> None:
@@ -18,7 +17,7 @@ def main(only: str | None = None) -> None:
     except InputError as error:
         _stop(str(error))
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in DISK_FULL:
             _stop("The disk is full. Finished trials and any earlier report are intact: free some space and run again.")
         _stop(
             f"Cannot use {error.filename}: {os.strerror(error.errno)}."

@@ -1,6 +1,5 @@
 """The way in: a name, path or array becomes a Dataset."""
 
-import errno
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,7 @@ from evolab.data.named import NAMED
 from evolab.data.official import named_source
 from evolab.data.paths import path_source
 from evolab.data.source import Listing, Source, stamp
-from evolab.errors import InputError, unknown
+from evolab.errors import DISK_FULL, InputError, unknown
 from evolab.folders import data_folder
 
 MAX_SIZE = 4096
@@ -136,7 +135,7 @@ def _system_errors() -> Iterator[None]:
     except MemoryError as error:
         raise InputError("There is too little memory to decode these images. Scale the largest ones down.") from error
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in DISK_FULL:
             raise InputError(
                 "The disk is full. Free some space (evolab cache --prune), choose a smaller size, "
                 "or point EVOLAB_CACHE and EVOLAB_DATA at another disk."

@@ -13,7 +13,7 @@ import tomli_w
 from evolab.errors import InputError
 from evolab.folders import replacing
 from evolab.quick.lineups import NETWORKS
-from evolab.study.files import Options, StudyFile, study_from
+from evolab.study.files import Options, StudyFile, study_from, with_none_words
 from evolab.study.inputs import Inputs
 from evolab.study.protocols import independent_counts
 from evolab.study.sources import digest
@@ -82,7 +82,7 @@ class Draft:
             scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
 
     def _text(self) -> str:
-        return tomli_w.dumps(_with_none_words(self.table))
+        return tomli_w.dumps(with_none_words(self.table))
 
 
 def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any], int]:
@@ -99,9 +99,3 @@ def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any], int]:
 def relative_name(source: str, folder: Path) -> str:
     """A path as the study file must give it; the name of a dataset stays as it is."""
     return Path(os.path.relpath(source, folder)).as_posix() if Path(source).exists() else source
-
-
-def _with_none_words(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_none_words(item) for key, item in value.items()}
-    return [_with_none_words(item) for item in value] if isinstance(value, list) else "none" if value is None else value

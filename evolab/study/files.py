@@ -184,6 +184,15 @@ def _set(table: dict[str, Any], change: str) -> None:
         raise InputError(f"--set {match[1]}: the study has no table {'.'.join(parents)}.") from error
 
 
+def with_none_words(value: Any) -> Any:
+    """Plain data that TOML can hold: the way back from `_nones`."""
+    if isinstance(value, dict):
+        return {key: with_none_words(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_none_words(item) for item in value]
+    return "none" if value is None else value.tolist() if hasattr(value, "tolist") else value
+
+
 def _nones(value: Any) -> Any:
     """TOML has no null, so "none" stands for it."""
     if isinstance(value, dict):
