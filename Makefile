@@ -20,7 +20,7 @@ bench: .venv/installed-bench
 gpu: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -c "import sys, torch; sys.exit(not torch.cuda.is_available() and 'torch finds no CUDA GPU.')"
 	$(BIN)/python -m pytest -q -m cuda
-	$(BIN)/python -m benchmarks evolution mlp cnn transfer
+	$(BIN)/python -m benchmarks evolution cnn cifar transfer
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

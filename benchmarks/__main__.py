@@ -1,4 +1,7 @@
-"""`python -m benchmarks [NAME ...]` prints a markdown table of each job beside its peer."""
+"""`python -m benchmarks [NAME ...]` prints a markdown table of each job beside its peer.
+
+Its exit status is 1 if a job failed, or gave a worse result than its peer.
+"""
 
 import os
 import subprocess
@@ -7,7 +10,19 @@ from importlib import import_module
 
 from benchmarks.measure import Measurement
 
-JOBS = ("evolution", "mlp", "trees", "cnn", "transfer", "loading", "commands", "trees_large")
+JOBS = (
+    "evolution",
+    "mlp",
+    "trees",
+    "cnn",
+    "cifar",
+    "transfer",
+    "loading",
+    "commands",
+    "learners",
+    "scale",
+    "trees_large",
+)
 
 
 def duration(seconds: float | None) -> str:
@@ -31,16 +46,21 @@ def row(found: Measurement) -> str:
         f"{ratio:.1f}x" if ratio else "",
         found.target + " **missed**" * missed,
     ]
-    return f"| {' | '.join([*cells, found.quality])} |"
+    result = found.quality + " **not as good**" * (not found.as_good)
+    if found.capture_seconds:
+        result += f"; graph capture took {duration(found.capture_seconds)}"
+    return f"| {' | '.join([*cells, result])} |"
 
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - {*JOBS}:
         sys.exit(f"Unknown benchmark {', '.join(unknown)}. Choose from: {', '.join(JOBS)}.")
     if "EVOLAB_BENCHMARK_CHILD" in os.environ:
+        worse = False
         for found in import_module(f"benchmarks.{names[0]}").run():
             print(row(found), flush=True)
-        return
+            worse |= not found.as_good
+        sys.exit(int(worse))
     print("| Job | evolab | Peer | Ratio | Target | Result |\n|---|--:|---|--:|--:|---|", flush=True)
     # A process each, so that no job inherits another's thread settings or warm caches.
     child = os.environ | {"EVOLAB_BENCHMARK_CHILD": "1"}

@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from benchmarks.measure import Measurement, devices, timed
+from benchmarks.measure import Measurement, captures, devices, timed
 from evolab.data.load import load
 from evolab.learners.cnn import CNN
 from evolab.learners.voting import Voting
@@ -22,6 +22,7 @@ from evolab.nets.inference import probabilities
 from evolab.nets.state import seeded
 
 BATCH, EPOCHS, TEST_ROWS = 64, 3, 400
+CHANCE_GAP = 0.04  # between two equally good networks, on so few test images
 Labelled = tuple[np.ndarray, np.ndarray]
 
 
@@ -56,7 +57,7 @@ def plain_network(architecture: str, side: int) -> nn.Module:
 
 
 def script(architecture: str, training: Labelled, device: str, tuned: bool) -> tuple[list[float], nn.Module]:
-    """Each epoch's seconds. `tuned` follows PyTorch's performance guide: workers, bfloat16, channels last, compile."""
+    """Each epoch's seconds, compilation in the first. `tuned` follows PyTorch's performance guide."""
     layout = torch.channels_last if tuned else torch.preserve_format
     workers = min(14, os.cpu_count() or 1) if tuned else 0
     loader = DataLoader(
@@ -97,17 +98,22 @@ def epoch(job: str, architecture: str, device: str, rows: int, side: int, target
         return [Measurement(job, None, peer, None, target) for peer, target in targets.items()]
     training, test = fashion(rows, side)
     model = CNN(architecture, epochs=EPOCHS, batch_size=BATCH, device=device, random_state=0)
-    whole_fit, _ = timed(lambda: model.fit(*training))
+    with captures() as captured:
+        whole_fit, _ = timed(lambda: model.fit(*training))
+    own_accuracy = model.score(*test)
     ours = min(model.tables_["training"]["seconds"])
     measurements = []
     for peer, target in targets.items():
         seconds, network = script(architecture, training, device, tuned=peer == "tuned PyTorch")
         accuracy = np.mean(probabilities([network], test[0], device).argmax(1) == test[1])
         quality = (
-            f"accuracy {model.score(*test):.1%} against {accuracy:.1%} after {EPOCHS} epochs, "
+            f"accuracy {own_accuracy:.1%} against {accuracy:.1%} after {EPOCHS} epochs, "
             f"which took {whole_fit:.1f} s against {sum(seconds):.1f} s with all start-up"
         )
-        measurements.append(Measurement(job, ours, peer, min(seconds), target, quality))
+        if peer == "tuned PyTorch":
+            quality += f"; the peer's compiling epoch took {seconds[0]:.1f} s"
+        as_good = own_accuracy > accuracy - CHANCE_GAP
+        measurements.append(Measurement(job, ours, peer, min(seconds), target, quality, as_good, sum(captured)))
     return measurements
 
 
@@ -117,7 +123,8 @@ def five_networks(device: str = "cuda", rows: int = 60_000) -> Measurement:
         return Measurement(job, None, peer, None, "5x")
     training, test = fashion(rows, 28)
     vote = Voting([CNN(epochs=EPOCHS, batch_size=BATCH, device=device, random_state=seed) for seed in range(5)])
-    ours, _ = timed(lambda: vote.fit(*training))
+    with captures() as captured:
+        ours, _ = timed(lambda: vote.fit(*training))
     if not find_spec("torchensemble"):
         return Measurement(job, ours, peer, None, "5x", "pip install torchensemble to time the peer")
     from torchensemble import VotingClassifier
@@ -131,7 +138,9 @@ def five_networks(device: str = "cuda", rows: int = 60_000) -> Measurement:
     loader = DataLoader(Pictures(*training), BATCH, shuffle=True)
     seconds, _ = timed(lambda: theirs.fit(loader, epochs=EPOCHS, log_interval=10**9, save_model=False))
     accuracy = np.mean(probabilities([theirs.eval()], test[0], device).argmax(1) == test[1])
-    return Measurement(job, ours, peer, seconds, "5x", f"accuracy {vote.score(*test):.1%} against {accuracy:.1%}")
+    own_accuracy = vote.score(*test)
+    quality = f"accuracy {own_accuracy:.1%} against {accuracy:.1%}", own_accuracy > accuracy - CHANCE_GAP
+    return Measurement(job, ours, peer, seconds, "5x", *quality, sum(captured))
 
 
 def run() -> list[Measurement]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.measure import Measurement, devices, timed
+from benchmarks.measure import Measurement, captures, devices, timed
 from evolab.evolve import Settings, minimize
 from evolab.evolve.objectives import LinearLoss
 
@@ -136,9 +136,11 @@ def compare(job: Job, device: str, peer: str, target: str) -> Measurement:
     # Imports and the libraries' own set-up count for neither side; capturing the CUDA graph counts for evolab.
     with_evolab(hidden, labels, job, 1)
     theirs(1)
-    seconds, loss = timed(lambda: with_evolab(hidden, labels, job, job.generations), job.repeats)
+    with captures() as captured:
+        seconds, loss = timed(lambda: with_evolab(hidden, labels, job, job.generations), job.repeats)
     peer_seconds, peer_loss = timed(lambda: theirs(job.generations), job.repeats)
-    return Measurement(title, seconds, peer, peer_seconds, target, f"best loss {loss:.2f} against {peer_loss:.2f}")
+    quality = f"best loss {loss:.2f} against {peer_loss:.2f}", loss < 1.05 * peer_loss
+    return Measurement(title, seconds, peer, peer_seconds, target, *quality, min(captured, default=0))
 
 
 def run() -> list[Measurement]:

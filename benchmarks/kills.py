@@ -14,6 +14,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
+from benchmarks.processes import report_bytes
+
 FITS = 15
 STUDY = """
 data = "../data.npz"
@@ -59,11 +61,6 @@ def study(folder: Path, stop_after: float | None = None, number: int = signal.SI
     return process.wait(), (folder / "printed").read_text()
 
 
-def report(folder: Path) -> dict[Path, bytes]:
-    files = (path for path in (folder / "reports").rglob("*") if path.is_file() and not path.name.startswith("cost"))
-    return {path.relative_to(folder): path.read_bytes() for path in files}
-
-
 def stored_fits(folder: Path) -> int:
     """Ensembles are stored after all fits."""
     return min(FITS, len(list(folder.glob("cache/trials/[0-9a-f]*.npz"))))
@@ -77,7 +74,7 @@ def has_worker(folder: Path) -> bool:
     return False
 
 
-def faults(folder: Path, number: int, status: int, printed: str, expected: dict[Path, bytes]) -> list[str]:
+def faults(folder: Path, number: int, status: int, printed: str, expected: dict[str, bytes]) -> list[str]:
     end = time.monotonic() + 5
     while (left := has_worker(folder)) and time.monotonic() < end:
         time.sleep(0.05)
@@ -89,7 +86,7 @@ def faults(folder: Path, number: int, status: int, printed: str, expected: dict[
         "a traceback": "Traceback" in printed,
         "the next run failed": study(folder)[0] != 0,
         "a finished trial was repeated": (folder / "fits").stat().st_size != FITS - stored,
-        "other bytes": report(folder) != expected,
+        "other bytes": report_bytes(folder / "reports") != expected,
     }
     return [fault for fault, found in checks.items() if found]
 
@@ -105,7 +102,7 @@ def main(kills: int) -> int:
         status, printed = study(prepared(root / "undisturbed"))
         if status:
             sys.exit(printed)
-        seconds, expected = time.monotonic() - start, report(root / "undisturbed")
+        seconds, expected = time.monotonic() - start, report_bytes(root / "undisturbed" / "reports")
         for attempt in range(10 * kills):
             if stages.total() == kills:
                 break

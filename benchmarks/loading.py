@@ -74,8 +74,8 @@ def large_photos(folder: Path, count: int) -> list[Measurement]:
     job = f"Load {count:,} 12-megapixel JPEGs ({first.stat().st_size / 1e6:.1f} MB each) at {SIZE} pixels"
     peer, quality = "ImageFolder with workers", f"pixels differ by {error:.2f} of 255"
     return [
-        Measurement(f"{job}, cold", cold, peer, peer_seconds, "4x", quality),
-        Measurement(f"{job}, cached", cached, peer, peer_seconds, "100x", quality),
+        Measurement(f"{job}, cold", cold, peer, peer_seconds, "4x", quality, error < 1),
+        Measurement(f"{job}, cached", cached, peer, peer_seconds, "100x", quality, error < 1),
     ]
 
 

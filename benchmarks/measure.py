@@ -1,9 +1,11 @@
 """What a benchmark returns, and how it times things."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
+from unittest import mock
 
 Result = TypeVar("Result")
 
@@ -18,6 +20,8 @@ class Measurement:
     peer_seconds: float | None = None
     target: str = ""  # "4x", or "30 s" for a job without a peer
     quality: str = ""  # evidence that the two results are as good
+    as_good: bool = True
+    capture_seconds: float = 0.0  # of a run, spent on capturing CUDA graphs
 
 
 def timed(job: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
@@ -28,6 +32,16 @@ def timed(job: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
         result = job()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+@contextmanager
+def captures() -> Iterator[list[float]]:
+    """Collects the seconds of each graph capture."""
+    from evolab.replay import Replay
+
+    seconds, capture = [], Replay.capture
+    with mock.patch.object(Replay, "capture", lambda *given: seconds.append(timed(lambda: capture(*given))[0])):
+        yield seconds
 
 
 def devices() -> list[str]:

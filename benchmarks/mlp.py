@@ -46,5 +46,6 @@ def run() -> list[Measurement]:
     seconds, losses = timed(lambda: [with_evolab(fold).tables_["training"]["train_loss"][-1] for fold in data], 2)
     peer_seconds, peer_losses = timed(lambda: [with_eager_loop(fold, start) for fold in data], 2)
     quality = f"final training loss {np.mean(losses):.4f} against {np.mean(peer_losses):.4f}"
+    as_good = np.mean(losses) < 1.01 * np.mean(peer_losses)
     job = "The paper's MLP, 1,000 steps, ten folds, CPU"
-    return [Measurement(job, seconds, "an eager torch loop", peer_seconds, "4x", quality)]
+    return [Measurement(job, seconds, "an eager torch loop", peer_seconds, "4x", quality, as_good)]

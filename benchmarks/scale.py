@@ -1,16 +1,14 @@
-"""A cheap study at 1x and 10x size, from an empty cache: `python -m benchmarks.scale`. Linux only."""
+"""A cheap study at 1x and 10x size, from an empty cache."""
 
-import os
-import subprocess
-import sys
-import time
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import psutil
 from PIL import Image
+
+from benchmarks.measure import Measurement
+from benchmarks.processes import evolab
 
 STUDY = """
 data = {data}
@@ -39,32 +37,12 @@ def small_images(folder: Path, count: int) -> str:
     return '"small.npz"'
 
 
-def measured(folder: Path) -> str:
-    """Memory is the peak over the study and its worker together. The kernel can drop mapped pages at any time."""
-    command = [sys.executable, "-m", "evolab.study", "s.toml", "--device", "cpu", "--jobs", "1"]
-    variables = os.environ | {"EVOLAB_CACHE": str(folder / "cache")}
-    before, own, mapped = os.times(), 0, 0
-    with psutil.Popen(command, cwd=folder, env=variables, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                memory = [each.memory_info() for each in (process, *process.children())]
-                own = max(own, sum(each.rss - each.shared for each in memory))
-                mapped = max(mapped, sum(each.shared for each in memory))
-            time.sleep(0.05)
-    if process.returncode:
-        sys.exit(f"The study ended with status {process.returncode}.")
-    *_, user, system, wall = np.subtract(os.times(), before)
-    return f"{user + system:7.1f} s CPU {wall:7.1f} s wall {own / 1e6:7,.0f} MB own {mapped / 1e6:7,.0f} MB mapped"
-
-
-def main() -> None:
+def run() -> Iterator[Measurement]:
     for make, usual in ((photos, 1_700), (small_images, 60_000)):
         for count in (usual, 10 * usual):
             with TemporaryDirectory() as scratch:
                 folder = Path(scratch)
                 (folder / "s.toml").write_text(STUDY.format(data=make(folder, count)))
-                print(f"{count:8,} {make.__name__:13}{measured(folder)}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+                usage = evolab("study s.toml --device cpu --jobs 1", folder)
+            job = f"A cheap study of {count:,} {make.__name__.replace('_', ' ')}, cold"
+            yield Measurement(job, usage.seconds, quality=f"{usage.memory}, of which {usage.mapped / 1e6:,.0f} mapped")

@@ -1,38 +1,42 @@
 """Five folds of three heads on a frozen backbone, from an empty feature cache, against a plain training loop."""
 
-import os
-import tempfile
+import json
 from functools import partial
-from unittest import mock
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import timm
+import tomli_w
 import torch
 from torch import nn
 
 from benchmarks.measure import Measurement, devices, timed
+from benchmarks.processes import evolab
 from evolab.data.load import load
 from evolab.data.splits import Partition, stratified_folds
 from evolab.errors import UnavailableError
 from evolab.learners.backbone_features import has_bfloat16
-from evolab.learners.transfer import Transfer
 from evolab.nets.backbone_weights import locate
+from evolab.nets.recipes import RECIPES
 
 BACKBONE = "resnet18.a1_in1k"
+DATA = {"size": 224, "per_class": 10}
 RATES = (0.001, 0.003, 0.01)  # one head each
-EPOCHS = 10  # a third of the default; the loop's time grows with it, and evolab's hardly does
-BATCH = 32
+EPOCHS, BATCH = RECIPES["transfer_paper"].epochs, RECIPES["transfer_paper"].batch_size
 
 
-def ours(images: np.ndarray, labels: np.ndarray, folds: list[Partition], device: str) -> float:
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, EVOLAB_CACHE=cache):
-        head = partial(Transfer, BACKBONE, head="paper", augment=False, epochs=EPOCHS, device=device, random_state=0)
-        scores = [
-            head(learning_rate=rate).fit(images[train], labels[train]).score(images[test], labels[test])
-            for rate in RATES
-            for train, test in folds
-        ]
-    return float(np.mean(scores))
+def ours(device: str) -> tuple[float, float]:
+    """The whole command's seconds, with its imports, decoding and report; and the heads' mean accuracy."""
+    head = {"kind": "transfer", "backbone": BACKBONE, "head": "paper", "augment": False}
+    heads = {f"head{number}": head | {"learning_rate": rate} for number, rate in enumerate(RATES)}
+    study = {"data": {"name": "dogs10"} | DATA, "protocols": {"cv": {"folds": 5, "repeats": 1}}, "learners": heads}
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "heads.toml").write_text(tomli_w.dumps(study))
+        seconds = evolab(f"study heads.toml --out report --device {device}", folder).seconds
+        scores = json.loads((folder / "report" / "results.json").read_text())["protocols"]["cv"]["learners"]
+    return seconds, float(np.mean([scores[name]["accuracy"]["mean"] for name in heads]))
 
 
 def peer(images: np.ndarray, labels: np.ndarray, folds: list[Partition], device: str) -> float:
@@ -66,16 +70,19 @@ def peer(images: np.ndarray, labels: np.ndarray, folds: list[Partition], device:
 def run() -> list[Measurement]:
     job, rival = f"5-fold transfer study, three heads, 100 photos, {EPOCHS} epochs", "a frozen timm model in a loop"
     try:
-        data = load("dogs10", 224, per_class=10)
+        data = load("dogs10", **DATA)
         locate(BACKBONE)  # neither side is timed on the download
     except UnavailableError as error:
         return [Measurement(job, None, rival, None, "20x", str(error))]
     images, labels = np.array(data.images), np.array(data.labels)
     folds = stratified_folds(labels, None, 5, seed=0)
     measurements = []
-    for device in devices():
-        seconds, accuracy = timed(partial(ours, images, labels, folds, device))
+    for device in ("cpu", "cuda"):
+        if device not in devices():
+            measurements.append(Measurement(f"{job}, CUDA", None, rival, None, "20x"))
+            continue
+        seconds, accuracy = ours(device)
         peer_seconds, peer_accuracy = timed(partial(peer, images, labels, folds, device))
-        quality = f"accuracy {accuracy:.1%} against {peer_accuracy:.1%}"
-        measurements.append(Measurement(f"{job}, {device}", seconds, rival, peer_seconds, "20x", quality))
+        quality = f"accuracy {accuracy:.1%} against {peer_accuracy:.1%}", accuracy > peer_accuracy - 0.03
+        measurements.append(Measurement(f"{job}, {device.upper()}", seconds, rival, peer_seconds, "20x", *quality))
     return measurements

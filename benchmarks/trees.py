@@ -23,7 +23,8 @@ def against(job: str, ours, peer, images: int, target: str) -> Measurement:
     peer_seconds, _ = timed(lambda: search.fit(pixels.reshape(len(pixels), -1) / np.float32(255), labels))
     gap = np.abs(ours.cv_results_["mean_test_score"] - search.cv_results_["mean_test_score"]).max()
     quality = f"best {ours.best_score_:.1%} against {search.best_score_:.1%}; no point differs by over {gap:.1%}"
-    return Measurement(f"{job}, {images:,} images", seconds, "GridSearchCV", peer_seconds, target, quality)
+    as_good = ours.best_score_ > search.best_score_ - 0.01
+    return Measurement(f"{job}, {images:,} images", seconds, "GridSearchCV", peer_seconds, target, quality, as_good)
 
 
 def forest(images: int) -> Measurement:

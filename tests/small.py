@@ -41,8 +41,3 @@ n_estimators = 1
 max_depth = 1
 {body}""")
     return path
-
-
-def report_bytes(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file() and not path.name.startswith("cost"))
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}

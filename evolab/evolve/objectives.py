@@ -10,6 +10,7 @@ from torch import Tensor
 # Numbers in flight at once: what a core's cache holds, or enough to keep a GPU busy.
 CPU_BLOCK, GPU_BLOCK = 2**18, 2**26
 CPU_ROWS, GPU_ROWS = 512, 2**13
+SMALL_PRODUCTS = 2**21  # multiply-adds for one candidate, below which a GPU's time goes into launches
 
 
 def _products(weights: Tensor, inputs: Tensor) -> Tensor:
@@ -35,8 +36,11 @@ class LinearLoss:
         self.classes = classes
         rows, width = inputs.shape[-2:]
         runs = inputs.numel() // (rows * width)
-        self.inputs = inputs.new_empty(runs, rows, width)
-        self.class_sums = inputs.new_empty(runs, 1, classes * width)
+        self.small = rows * width * classes <= SMALL_PRODUCTS
+        # A GPU's order of summing depends on the number of runs. Summed in float64, that is lost in the last rounding.
+        precision = torch.float64 if inputs.is_cuda and self.small else inputs.dtype
+        self.inputs = inputs.new_empty(runs, rows, width, dtype=precision)
+        self.class_sums = self.inputs.new_empty(runs, 1, classes * width)
         self.show(inputs, labels)
 
     def show(self, inputs: Tensor, labels: Tensor) -> None:
@@ -48,13 +52,13 @@ class LinearLoss:
             sums.copy_((members.to(own.dtype) @ own).flatten())
 
     def __call__(self, candidates: Tensor) -> Tensor:
-        weights = candidates.reshape(len(self.inputs), -1, candidates.shape[-1])
+        weights = candidates.reshape(len(self.inputs), -1, candidates.shape[-1]).to(self.inputs.dtype)
         if weights.is_cpu:  # run by run, which suits the cache and rounds as a lone run does
             runs = zip(weights.split(1), self.inputs.split(1), self.class_sums.split(1), strict=True)
             bits = torch.cat([self._bits(*run, CPU_BLOCK, CPU_ROWS) for run in runs])
         else:
             bits = self._bits(weights, self.inputs, self.class_sums, GPU_BLOCK // len(weights), GPU_ROWS)
-        return bits.view(candidates.shape[:-1]) * (math.log(2) / self.inputs.shape[1])
+        return (bits.view(candidates.shape[:-1]) * (math.log(2) / self.inputs.shape[1])).to(candidates.dtype)
 
     def _bits(self, weights: Tensor, inputs: Tensor, class_sums: Tensor, block: int, rows: int) -> Tensor:
         runs, _, width = inputs.shape
@@ -92,10 +96,11 @@ class NetworkLoss:
         self.labels.copy_(labels)
 
     def __call__(self, candidates: Tensor) -> Tensor:
-        """(candidates, genes) to (candidates,)."""
+        """(..., genes) to (...)."""
         block = CPU_BLOCK if candidates.is_cpu else GPU_BLOCK
         count = max(1, block // (len(self.inputs) * max(width for width, _ in self.shapes)))
-        return torch.cat([self._losses(some) for some in candidates.split(count)])
+        losses = [self._losses(some) for some in candidates.flatten(0, -2).split(count)]
+        return torch.cat(losses).view(candidates.shape[:-1])
 
     def _losses(self, candidates: Tensor) -> Tensor:
         matrices = candidates.split([outputs * inputs for outputs, inputs in self.shapes], 1)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from evolab.errors import InputError
 from evolab.evolve.distributions import Distributions
-from evolab.evolve.graph import Replayed
 from evolab.evolve.noise import BLOCK
 from evolab.evolve.plus import Plus
 from evolab.evolve.random_search import RandomSearch
 from evolab.evolve.settings import Settings, check_whole
 from evolab.evolve.strategy import Opening, Strategy, copy_state, fittest
+from evolab.replay import repays, stepper
 
 STRATEGIES: dict[str, Callable[[Opening], Strategy]] = {"plus": Plus, "comma": Plus, "random": RandomSearch}
 
@@ -64,8 +64,7 @@ class Search:
         self.age = torch.zeros_like(self.loss, dtype=torch.int64)
         self.stale = torch.zeros_like(self.age)
         self.history = [self.loss.clone()]
-        replay = graph and start.is_cuda and self.strategy.replayable
-        self._replayed = Replayed(start.device) if replay else None
+        self._take = stepper(start.device, graph and self.strategy.replayable)
 
     def _open(self, start: Tensor, spread: float | Tensor) -> Opening:
         runs = len(self.seeds)
@@ -132,10 +131,7 @@ class Search:
             self.generation += 1
             if self.resample:
                 self.resample(self.generation)
-            if self._replayed:
-                self._replayed(self._generation)
-            else:
-                self._generation()
+            self._take(self._generation)
             self.history.append(self.loss.clone())
         return self
 
@@ -182,5 +178,7 @@ def minimize(
     **settings: Any,
 ) -> Result:
     """Run a `Search` to its end. Further keywords are those of `Settings`."""
+    check_whole("generations", generations, 0)
+    graph = graph and repays(generations)
     search = Search(objective, start, Settings(**settings), seed=seed, spread=spread, resample=resample, graph=graph)
     return search.run(generations).result()

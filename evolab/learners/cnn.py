@@ -1,9 +1,11 @@
 """A convolutional network trained from scratch."""
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evolab.data.rows import Samples
 from evolab.devices import resolve_device
 from evolab.learners.base import Table, Training
 from evolab.learners.network import NetworkLearner
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from torch import nn
 
     from evolab.nets.training import Watch
+
+WHITENING_PIXELS = 2**20
 
 
 class CNN(NetworkLearner):
@@ -66,6 +70,16 @@ class CNN(NetworkLearner):
         from evolab.nets.layers import Scaled
 
         return Scaled(build(self.architecture, blueprint), RECIPES[self.recipe].centred)
+
+    def _prime(self, network: Any, samples: Samples) -> None:
+        import torch
+
+        from evolab.nets.inference import as_inputs
+
+        if self.architecture == "airbench":
+            stride = math.ceil(math.prod(samples.shape[:3]) / WHITENING_PIXELS)
+            images = torch.from_numpy(np.array(samples[::stride]))
+            network.network[0].fit(network.scale(as_inputs(images)))
 
     def _fit(self, training: Training) -> None:
         # An imported network may read values on the host or draw in Python, which a CUDA graph would not replay.

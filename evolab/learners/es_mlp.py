@@ -4,14 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evolab.devices import resolve_device
 from evolab.evolve.settings import Settings
 from evolab.learners.base import Training
 from evolab.learners.mlp import BIAS, MLP, SEARCH
 from evolab.learners.parameters import check_choice, check_count
 
 if TYPE_CHECKING:
+    from evolab.learners.es_mlp_search import WeightSearch
+    from evolab.learners.mlp_checkpoint import Checkpoint
     from evolab.learners.mlp_inputs import Inputs
-    from evolab.learners.mlp_training import Checkpoint
     from evolab.nets.perceptron import Perceptron
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -79,18 +81,32 @@ class EvolvedMLP(MLP):
         chosen = PRESETS[self.preset] | {name: value for name, value in given.items() if value is not None}
         return Settings(self.strategy, self.mu, self.offspring, patience=self.patience, **chosen)
 
-    def _improve_start(
-        self, network: "Perceptron", scales: list[float], inputs: "Inputs", training: Training, checkpoint: "Checkpoint"
-    ) -> int:
-        from evolab.learners.es_mlp_search import WeightSearch
+    def weight_search(self, X: Any, y: np.ndarray) -> "WeightSearch":
+        """The search that a fit would begin with, not yet run, so that a study can batch it with others."""
+        classes, labels = np.unique(y, return_inverse=True)
+        training = Training(self._checked(X, reset=True), labels, len(classes), None, self._seed(), None)
+        device = resolve_device(self.device)
+        inputs = self._fitted_inputs(training, device)
+        return self._search(*self._random_network(inputs.width, training, device), inputs, training)
+
+    def _search(
+        self, network: "Perceptron", scales: list[float], inputs: "Inputs", training: Training
+    ) -> "WeightSearch":
+        from evolab.learners.es_mlp_search import Course, WeightSearch
         from evolab.learners.mlp_inputs import Batches
 
         settings = self._settings()
-        batches = Batches(len(training.labels), self.search_batch, (training.seed, SEARCH))
-        search = WeightSearch(network, scales, BIAS, self.evolve == "all", inputs, training.labels, batches)
         # A zero start has no spread of its own, and without one every random draw would be the same.
         spread = settings.step_size if self.init == "zero" else scales[-1]
-        evaluations, losses = search.run(settings, self.generations, training.seed, spread, checkpoint)
+        course = Course(settings, self.generations, spread, self.evolve == "all")
+        batches = Batches(len(training.labels), self.search_batch, (training.seed, SEARCH))
+        return WeightSearch(course, network, scales, BIAS, inputs, training.labels, batches, training.seed)
+
+    def _improve_start(
+        self, network: "Perceptron", scales: list[float], inputs: "Inputs", training: Training, checkpoint: "Checkpoint"
+    ) -> int:
+        search = self._search(network, scales, inputs, training)
+        evaluations, losses = search.run(checkpoint)
         shown = np.unique(np.linspace(0, len(losses) - 1, CURVE_POINTS + 1).round().astype(int))
         self.tables_["search"] = {"evaluations": evaluations[shown].tolist(), "best_loss": losses[shown].tolist()}
-        return int(evaluations[-1]) * search.genes * int(batches.size)
+        return int(evaluations[-1]) * search.genes * int(search.batches.size)

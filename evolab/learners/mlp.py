@@ -17,8 +17,8 @@ from evolab.learners.parameters import check_choice, check_count, check_number
 if TYPE_CHECKING:
     from torch import nn
 
+    from evolab.learners.mlp_checkpoint import Checkpoint
     from evolab.learners.mlp_inputs import Inputs
-    from evolab.learners.mlp_training import Checkpoint
     from evolab.nets.perceptron import Perceptron
 
 BIAS = 0.1
@@ -88,16 +88,12 @@ class MLP(Learner):
     def _fit(self, training: Training) -> None:
         import torch
 
+        from evolab.learners.mlp_checkpoint import Checkpoint
         from evolab.learners.mlp_inputs import Batches, Inputs
-        from evolab.learners.mlp_training import Checkpoint, descend
+        from evolab.learners.mlp_training import descend
 
         device, monitor, samples = resolve_device(self.device), training.monitor, training.samples
-        pooling = self.pooling, self.kernel, self.stride, self.padding
-        self.features_ = Features(self.features, self.size, *pooling, self.device).fit(samples)
-        inputs = Inputs(samples, self.features_, device)
-        pixels = samples.ndim > 2 and self.features in DEFAULT_SIZES
-        self.moments_ = None if pixels else inputs.measure((training.seed, MOMENTS))
-        inputs.standardise(self.moments_)
+        inputs = self._fitted_inputs(training, device)
         test = Inputs(monitor.samples, self.features_, device).standardise(self.moments_) if monitor else None
 
         checkpoint = Checkpoint(monitor.checkpoint if monitor else None)
@@ -118,6 +114,17 @@ class MLP(Learner):
             shared.operations + products,
             shared.operations * len(samples) + descent_operations + search_operations,
         )
+
+    def _fitted_inputs(self, training: Training, device: str) -> "Inputs":
+        from evolab.learners.mlp_inputs import Inputs
+
+        samples = training.samples
+        pooling = self.pooling, self.kernel, self.stride, self.padding
+        self.features_ = Features(self.features, self.size, *pooling, self.device).fit(samples)
+        inputs = Inputs(samples, self.features_, device)
+        pixels = samples.ndim > 2 and self.features in DEFAULT_SIZES
+        self.moments_ = None if pixels else inputs.measure((training.seed, MOMENTS))
+        return inputs.standardise(self.moments_)
 
     def _random_network(self, features: int, training: Training, device: str) -> tuple["Perceptron", list[float]]:
         """The starting network, and each layer's standard deviation. Every `init` scales the same draws."""

@@ -1,50 +1,21 @@
-"""An MLP's gradient descent, with its learning curve and its checkpoints."""
+"""An MLP's gradient descent, with its learning curve."""
 
-import time
-from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save_file
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from evolab.folders import replacing
 from evolab.learners.base import Monitor, Table
+from evolab.learners.mlp_checkpoint import Checkpoint
 from evolab.learners.mlp_inputs import Batches, Inputs
 from evolab.nets.perceptron import Descent, GramDescent, Perceptron
+from evolab.replay import repays, stepper
 
-SAVE_SECONDS = 30.0
 CURVE_POINTS = 40
 CURVE_ROWS = 2048  # the training loss of larger data is that of a fixed sample
 COLUMNS = ("step", "train_loss", "train_accuracy", "test_loss", "test_accuracy")
-
-
-class Checkpoint:
-    """Named parts, each a dict of tensors, in one file that is replaced whole. Without a path it keeps nothing."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path, self.saved_at = path, time.monotonic()
-        self.parts: dict[str, dict[str, Tensor]] = {}
-        try:
-            tensors = load(path.read_bytes()) if path else {}
-        except (FileNotFoundError, SafetensorError):  # starting afresh gives the same result
-            tensors = {}
-        for key, tensor in tensors.items():
-            part, name = key.split(".")
-            self.parts.setdefault(part, {})[name] = tensor
-
-    def offer(self, part: str, state: Callable[[], dict[str, Tensor]]) -> None:
-        """Save `state()`, beside the parts that are kept, if the last save is old enough."""
-        if self.path is None or time.monotonic() - self.saved_at < SAVE_SECONDS:
-            return
-        parts = self.parts | {part: state()}
-        flat = {f"{part}.{name}": parts[part][name].contiguous() for part in parts for name in parts[part]}
-        with replacing(self.path) as scratch:
-            save_file(flat, scratch)
-        self.saved_at = time.monotonic()
 
 
 class Curve:
@@ -112,8 +83,12 @@ def descend(
         return descent.state() | {"done": torch.tensor(done), "curve": torch.tensor(curve.rows, dtype=torch.float64)}
 
     every = -(-steps // CURVE_POINTS)
+    take, full_step = stepper(inputs.device, repays(steps)), partial(descent.step, *first)
     while done < steps:
-        descent.step(*(first if batches.full else batch(batches[done])))
+        if batches.full:
+            take(full_step)
+        else:
+            take(descent.step, *batch(batches[done]))
         done += 1
         if done % every == 0 or done == steps:
             curve.record(done)

@@ -53,6 +53,11 @@ class NetworkLearner(Learner):
         check_flag("flip", self.flip, optional=True)
         check_flag("flip_average", self.flip_average)
         check_flag("mixed_precision", self.mixed_precision)
+        if self.recipe == "airbench" and self._architecture() != "airbench":
+            raise InputError(
+                f"The rates of recipe 'airbench' do not suit {self._architecture()!r}. "
+                "Use it on a cnn with architecture = 'airbench', or choose another recipe."
+            )
         if self.epochs is not None and self.epochs < self.snapshots:
             raise InputError(f"snapshots = {self.snapshots} needs at least as many epochs, not {self.epochs}.")
 
@@ -115,6 +120,9 @@ class NetworkLearner(Learner):
     def _network(self, blueprint: Blueprint) -> "nn.Module":
         raise NotImplementedError
 
+    def _prime(self, network: Any, samples: Samples) -> None:
+        """Set the weights that come from the training images instead of from gradients."""
+
     def _trained_rows(self, rows: int) -> int:
         return rows
 
@@ -143,6 +151,7 @@ class NetworkLearner(Learner):
                 resized(monitor.samples, blueprint.shape), monitor.score, monitor.checkpoint, self.flip_average
             )
         samples = resized(training.samples, blueprint.shape)
+        self._prime(network, samples)
         progress = train(network, samples, training.labels, self._recipe(rows), training.seed, device, watch, **options)
         self.weights_ = progress.snapshots
         self.tables_["training"] = thinned(progress.curves)

@@ -19,6 +19,7 @@ WIDTHS = {
     **{f"resnet{depth}": 64 for depth in RESNET_DEPTHS},
     "vgg16": 64,
     "dla34": 64,
+    "airbench": 64,
 }
 
 
@@ -31,6 +32,7 @@ def check_architecture(name: object, width: int | None) -> None:
 
 def build(name: str, blueprint: Blueprint) -> "nn.Module":
     """An untrained network from floats (N, C, H, W) to logits, initialised from torch's global generator."""
+    from evolab.nets.airbench import airbench
     from evolab.nets.dla import dla34
     from evolab.nets.imported import imported
     from evolab.nets.layers import channels_last
@@ -42,6 +44,7 @@ def build(name: str, blueprint: Blueprint) -> "nn.Module":
 
     if name not in WIDTHS:
         return imported(name, blueprint)
-    builders = {builder.__name__: builder for builder in (small, lenet5, lenet5_simple, mobilenet_v1, vgg16, dla34)}
+    plain = small, lenet5, lenet5_simple, mobilenet_v1, vgg16, dla34, airbench
+    builders = {builder.__name__: builder for builder in plain}
     network = builders[name](blueprint) if name in builders else ResNet(blueprint, int(name.removeprefix("resnet")))
     return channels_last(network)

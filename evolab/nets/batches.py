@@ -43,6 +43,7 @@ class Batches:
         self.samples = samples
         self.labels = labels.astype(np.int64)
         self.device = device
+        self.alternating = recipe.augmentation.alternating
         self.rates = torch.from_numpy(recipe.rates(len(labels))).to(device)
         self.shape = (recipe.steps_per_epoch(len(labels)), recipe.batch_size)
         self.resident: Tensor | None = None
@@ -56,13 +57,15 @@ class Batches:
     def epoch(self, epoch: int, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         """Each step's images, labels, augmentation draws and learning rate. The first images fill the last batch."""
         order = np.resize(random.permutation(len(self.labels)), self.shape)
-        draws = self._sent(random.random((*self.shape, DRAWS), np.float32))
+        draws = random.random((*self.shape, DRAWS), np.float32)
+        if self.alternating:
+            draws[..., 0] = (order + epoch) % 2 / 2
         labels = self._sent(self.labels[order])
         if self.resident is None:
             images = (self._sent(np.ascontiguousarray(self.samples[rows])) for rows in order)
         else:
             images = (self.resident.index_select(0, rows) for rows in self._sent(order))
-        return zip(images, labels, draws, self.rates[epoch], strict=True)
+        return zip(images, labels, self._sent(draws), self.rates[epoch], strict=True)
 
     def _sent(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)

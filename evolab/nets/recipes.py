@@ -17,20 +17,22 @@ class Augmentation:
     smallest_crop: float = 1.0  # share of each side; the crop is resized back by a method drawn for each image
     jitter: float = 0.0  # brightness, contrast and saturation vary by this share
     hue: float = 0.0  # in turns of the colour wheel
+    alternating: bool = False  # an image is mirrored every other epoch, instead of at random
 
 
 @dataclass(frozen=True)
 class Recipe:
-    optimizer: Literal["sgd", "adam"]
+    optimizer: Literal["sgd", "adam", "muon"]
     learning_rate: float
     epochs: int = 0  # 0: chosen by `for_data`
     batch_size: int = 0  # likewise
+    least_batches: int = 1  # an epoch; on few images the batch shrinks to keep this many
     steps: int = 0  # where a source counts steps instead of epochs
-    schedule: Literal["stairs", "one_cycle"] = "stairs"
+    schedule: Literal["stairs", "one_cycle", "linear"] = "stairs"
     decay: float = 1.0  # each stair multiplies the rate by this
     stairs: int = 0  # how many equal stairs the training has, however long it is
     stair_epochs: int = 1  # or, with `stairs` = 0, how long each one is
-    weight_decay: float = 0.0  # decoupled under Adam; never on biases and norms
+    weight_decay: float = 0.0  # decoupled under Adam, and for each image of a batch under Muon
     label_smoothing: float = 0.0
     augmentation: Augmentation = Augmentation()
     snapshots: int = 1  # more than one replaces the schedule by as many cosine cycles
@@ -49,7 +51,8 @@ class Recipe:
     ) -> Self:
         """The recipe with a user's settings put in, and nothing left open, for `rows` training images."""
         # Few images need small batches and many passes to get enough steps.
-        batch_size = batch_size or self.batch_size or min(128, max(16, 2 ** round(math.log2(1.2 * rows**0.5))))
+        usual_batch = self.batch_size or min(128, 2 ** round(math.log2(1.2 * rows**0.5)))
+        batch_size = batch_size or max(16, min(usual_batch, math.ceil(rows / self.least_batches)))
         steps_per_epoch = math.ceil(rows / batch_size)
         usual_epochs = math.ceil(self.steps / steps_per_epoch) or max(5, round(25 * (80 / max(rows, 80)) ** 0.14))
         return replace(
@@ -81,6 +84,8 @@ class Recipe:
         elif self.schedule == "one_cycle":
             progress = (np.arange(self.epochs * steps) + 0.5) / (self.epochs * steps)
             shares = np.interp(progress, [0, WARM_UP, 1], [0, 1, 0])
+        elif self.schedule == "linear":
+            shares = np.linspace(1, 0, self.epochs * steps, endpoint=False)
         else:
             epoch = np.arange(self.epochs).repeat(steps)
             shares = self.decay ** (epoch * self.stairs // self.epochs if self.stairs else epoch // self.stair_epochs)
@@ -100,6 +105,18 @@ RECIPES = {
         weight_decay=0.05,
         label_smoothing=0.1,
         augmentation=Augmentation(flip=True, shift=2, padding="edge"),
+        centred=True,
+    ),
+    "airbench": Recipe(
+        "muon",
+        0.24,
+        epochs=16,
+        batch_size=2000,
+        least_batches=25,
+        schedule="linear",
+        weight_decay=8.3e-6,
+        label_smoothing=0.2,
+        augmentation=Augmentation(flip=True, alternating=True, shift=2, padding="edge"),
         centred=True,
     ),
     "lenet_tutorial": Recipe("adam", 0.001, batch_size=60, steps=1000),

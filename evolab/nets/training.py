@@ -17,10 +17,10 @@ from evolab.nets.checkpoint import Checkpoint, Progress
 from evolab.nets.inference import probabilities
 from evolab.nets.recipes import Recipe
 from evolab.nets.state import repeatable, seeded, weights_of
-from evolab.nets.step import Objective, Step, cross_entropy, graphed
+from evolab.nets.step import Objective, Step, cross_entropy
+from evolab.replay import repays, stepper
 
 MOST_WATCHED_EPOCHS = 30
-STEPS_THAT_REPAY_A_GRAPH = 50
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,9 @@ def train(
     checkpoint = Checkpoint(path, _signature(step, samples, labels, seed) if path else "", step.state())
     progress = checkpoint.restore()
     watched = watched_epochs(recipe.epochs, len(samples), len(watch.samples)) if watch else set()
+    take = stepper(device, capturable and repays(batches.rates.numel()))
 
     with repeatable(device), torch.enable_grad():
-        take_step: Callable[..., None] = step
-        if device == "cuda" and capturable and batches.rates.numel() >= STEPS_THAT_REPAY_A_GRAPH:
-            module.train()
-            with seeded(seed, device):
-                take_step = graphed(step, next(batches.epoch(0, np.random.default_rng(seed))))
-
         for epoch in range(len(progress.rows) + 1, recipe.epochs + 1):
             start = time.perf_counter()
             # Each epoch has random streams of its own, so neither watching nor resuming can shift them.
@@ -71,7 +66,7 @@ def train(
             step.totals.zero_()
             with seeded(int(random.integers(2**63)), device):
                 for batch in batches.epoch(epoch - 1, random):
-                    take_step(*batch)
+                    take(step, *batch)
             loss, accuracy = (total / math.prod(batches.shape) for total in step.totals.tolist())
             row: dict = {"epoch": epoch, "train_loss": loss, "train_accuracy": accuracy}
             row["seconds"] = time.perf_counter() - start

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evolab.study.extraction import extract_features
 from evolab.study.jobs import Executor, Failure, Job
 from evolab.study.joining import Join
-from evolab.study.runner import Run, extract_features
+from evolab.study.runner import Run
 from evolab.study.trial import Task, run_task
 
 PILOT_EPOCHS = 3

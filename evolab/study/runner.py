@@ -1,22 +1,21 @@
 """Running a study: plan its trials, take what the store has, and compute the rest."""
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, zip_longest
-from typing import Any
 
 import numpy as np
 
-from evolab.data.rows import take
 from evolab.errors import InputError
+from evolab.study.batching import head_starts
+from evolab.study.extraction import fill_feature_cache
 from evolab.study.files import StudyFile
 from evolab.study.imported import importer
 from evolab.study.inputs import Inputs
 from evolab.study.jobs import START_SECONDS, Executor, Failure, Job, attempt
 from evolab.study.joining import Join, run_join
 from evolab.study.limits import check_size
-from evolab.study.lineup import backbones, blaming, resolve_specs
+from evolab.study.lineup import blaming, resolve_specs
 from evolab.study.plan import Planner, parts_of
 from evolab.study.progress import Progress, say
 from evolab.study.protocols import make_splits
@@ -24,7 +23,6 @@ from evolab.study.specs import IMPORTED, Spec, check_spec
 from evolab.study.store import Store
 from evolab.study.trial import Task, Trial, TrialData, run_task
 
-SHARD_IMAGES = 64
 OUT_OF_TIME = Failure("the time budget ran out", not_run=True)
 
 
@@ -71,7 +69,8 @@ class Run:
         fits = [task for task in self.missing() if not isinstance(task, Join) and task.spec.kind != IMPORTED]
         if fits:
             self.check_learners(executor)
-            self._extract_features(executor, fits, deadline)
+            if self.inputs.dataset.images.ndim == 4:
+                self.failures |= fill_feature_cache(executor, fits, self.device, deadline)
             self._fit(executor, [task for task in fits if task.key not in self.failures], deadline)
         imported = importer(self.inputs.trial_data.classes)
         for task in self.missing():
@@ -86,26 +85,9 @@ class Run:
     def _join(self, data: TrialData, join: Join) -> Trial:
         return run_join(data, join, [self.trials[part.key] for part in join.parts])
 
-    def _extract_features(self, executor: Executor, tasks: list[Task], deadline: float | None) -> None:
-        """Share each backbone's images among the workers, which would otherwise all extract the same ones."""
-        users: dict[tuple[str, Any], list[Task]] = {}
-        for task in tasks:
-            if _reads_cached_features(task.spec) and self.inputs.dataset.images.ndim == 4:
-                for name in backbones(task.spec.kind, task.spec.parameters):
-                    users.setdefault((name, task.spec.parameters.get("size")), []).append(task)
-        for (name, size), readers in users.items():
-            rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
-            shards = np.array_split(rows, -(-len(rows) // SHARD_IMAGES))
-            jobs = [Job(extract_features, (name, size, self.device, shard)) for shard in shards]
-            with closing(Progress(f"batches of {name} features", [name] * len(jobs), executor.slots)) as progress:
-                for _, answer in executor.run(jobs, deadline):
-                    if isinstance(answer, Failure):
-                        self.failures |= {task.key: answer for task in readers}
-                        break
-                    progress.advance(name, answer)
-
     def _fit(self, executor: Executor, tasks: list[Task], deadline: float | None) -> None:
-        owners = self.plan.owners
+        owners, limit = self.plan.owners, self.file.study.time_limit
+        starts = head_starts(executor, tasks, limit, deadline)
         queues: dict[str, list[Task]] = {}
         for task in tasks:
             queues.setdefault(owners[task.key], []).append(task)
@@ -122,7 +104,9 @@ class Run:
                     self.failures[task.key] = failure
                     progress.advance(owners[task.key], None)
                 else:
-                    yield Job(run_task, task, self.file.study.time_limit, _import_learner)
+                    yield Job(
+                        starts[task.key].run_task if task.key in starts else run_task, task, limit, _import_learner
+                    )
 
         with closing(Progress("trials", [owners[task.key] for task in tasks], executor.slots)) as progress:
             for job, answer in executor.run(jobs(), deadline):
@@ -152,11 +136,6 @@ class Run:
             self.trials[task.key] = self._store.get(task.key) or answer
 
 
-def _reads_cached_features(spec: Spec) -> bool:
-    head = spec.parameters.get("head", "logistic") if spec.kind == "transfer" else "logistic"
-    return head == "logistic" or (head == "paper" and spec.parameters.get("augment") is False)
-
-
 def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
     for name, spec in specs.items():
         with blaming(name):
@@ -165,12 +144,3 @@ def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
 
 def _import_learner(data: TrialData, task: Task) -> None:
     check_spec(task.spec)
-
-
-def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
-    from evolab.learners.backbone_features import BackboneFeatures
-
-    name, size, device, rows = shard
-    start, images = time.perf_counter(), take(data.samples, rows)
-    BackboneFeatures(name, size, device).fit(images).transform(images)
-    return time.perf_counter() - start

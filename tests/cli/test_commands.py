@@ -9,10 +9,11 @@ import torch
 from PIL import Image
 
 import evolab
+from benchmarks.processes import report_bytes
 from evolab.quick.budget import Choice, fit_budget, parse_budget
 from evolab.quick.lineups import add_learner, add_question
 from evolab.quick.pilot import Cost
-from tests.small import report_bytes, write_study
+from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
 

@@ -44,7 +44,12 @@ def test_learns_stripes(stripes, architecture, width):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_recipe_lowers_the_loss(stripes, recipe):
-    losses = cnn(recipe=recipe, epochs=5, batch_size=12).fit(*stripes).tables_["training"]["train_loss"]
+    architecture = "airbench" if recipe == "airbench" else "small"
+    losses = (
+        cnn(architecture=architecture, recipe=recipe, epochs=5, batch_size=12)
+        .fit(*stripes)
+        .tables_["training"]["train_loss"]
+    )
     assert losses[-1] < 0.95 * losses[0]
 
 

@@ -8,8 +8,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import evolab
+from benchmarks.processes import report_bytes
 from evolab.report.markup import code, prose
-from tests.small import report_bytes, write_study
+from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
 QUESTION = "[[questions]]\nask = 'Is the forest better?'\na = 'forest'\nb = 'stump'\n"

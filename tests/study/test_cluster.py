@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import evolab
-from tests.small import report_bytes
+from benchmarks.processes import report_bytes
 from tests.study.processes import (
     ROOT,
     STUDY,

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import evolab
+from benchmarks.processes import report_bytes
 from evolab.folders import cache_folder
 from evolab.report.folder import write_report
-from tests.small import report_bytes, write_study
+from tests.small import write_study
 from tests.study.processes import STUDY, fits, outcome, started, study, survivors, troubled_study, unshared, until
 
 pytestmark = pytest.mark.usefixtures("project")

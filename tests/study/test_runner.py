@@ -10,6 +10,7 @@ import tomli_w
 from sklearn.naive_bayes import GaussianNB
 
 import evolab
+from benchmarks.processes import report_bytes
 from evolab import lab
 from evolab.folders import cache_folder
 from evolab.learners.registry import LEARNERS
@@ -17,7 +18,7 @@ from evolab.study.files import Options, read_study
 from evolab.study.inputs import load_inputs
 from evolab.study.runner import Run
 from evolab.study.specs import Spec, build, matched
-from tests.small import SMALL, report_bytes, write_study
+from tests.small import SMALL, write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
 VOTE = """

@@ -1,0 +1,73 @@
+"""Running the small searches of an `es_mlp`'s trials as one batch, since one alone leaves a GPU mostly idle.
+
+What a search finds reaches its trial as a checkpoint. It is what the trial would have found alone, so no result
+depends on which trials were batched, and a batch that fails costs only its time.
+"""
+
+import time
+from dataclasses import dataclass, replace
+
+from evolab.data.rows import take
+from evolab.folders import cache_folder
+from evolab.study.jobs import START_SECONDS, Executor, Failure, Job
+from evolab.study.progress import say
+from evolab.study.sources import digest
+from evolab.study.specs import build
+from evolab.study.trial import Task, Trial, TrialData, run_task
+
+BATCHING_DEVICE = "cuda"
+MOST_RUNS = 20
+
+
+@dataclass(frozen=True)
+class HeadStart:
+    checkpoint: bytes
+    seconds: float  # its share of the batch's time
+
+    def run_task(self, data: TrialData, task: Task) -> Trial:
+        from evolab.learners.mlp_checkpoint import write
+
+        write(cache_folder("checkpoints") / task.key, self.checkpoint)
+        trial = run_task(data, task)
+        return replace(trial, seconds=trial.seconds + self.seconds)
+
+
+def head_starts(
+    executor: Executor, tasks: list[Task], time_limit: float | None, deadline: float | None
+) -> dict[str, HeadStart]:
+    """By key, for the tasks whose searches could be batched."""
+    alike: dict[str, list[Task]] = {}
+    for task in tasks:
+        device = task.spec.parameters.get("device", "auto")
+        on_gpu = task.defaults["device"] == BATCHING_DEVICE and device in ("auto", BATCHING_DEVICE)
+        if on_gpu and task.spec.kind == "es_mlp" and not task.spec.tune:
+            alike.setdefault(digest(task.spec), []).append(task)
+    batches = [group[at : at + MOST_RUNS] for group in alike.values() for at in range(0, len(group), MOST_RUNS)]
+    limit = time_limit and time_limit + START_SECONDS
+    starts: dict[str, HeadStart] = {}
+    for _, answer in executor.run([Job(_search, batch, limit) for batch in batches if len(batch) > 1], deadline):
+        if isinstance(answer, Failure):
+            say(f"A batch of searches failed, so its trials will each search alone: {answer.cause}")
+        else:
+            starts |= answer
+    return starts
+
+
+def _search(data: TrialData, tasks: list[Task]) -> dict[str, HeadStart]:
+    from evolab.learners.es_mlp_search import WeightSearch, found_together
+    from evolab.learners.mlp_checkpoint import encoded
+
+    companies: dict[tuple, dict[str, WeightSearch]] = {}
+    for task in tasks:
+        model = build(task.spec, task.defaults).set_params(random_state=task.seed)
+        search = model.weight_search(take(data.samples, task.train), data.labels[task.train])
+        if search.company is None:
+            break  # the learner's other trials are about as large
+        companies.setdefault(search.company, {})[task.key] = search
+    starts = {}
+    for searches in companies.values():
+        start = time.perf_counter()
+        found = found_together(list(searches.values()))
+        share = (time.perf_counter() - start) / len(searches)
+        starts |= {key: HeadStart(encoded({"found": own}), share) for key, own in zip(searches, found, strict=True)}
+    return starts

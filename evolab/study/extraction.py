@@ -1,0 +1,53 @@
+"""Extracting frozen features before the trials, whose workers would otherwise all extract the same ones."""
+
+import time
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from evolab.data.rows import take
+from evolab.study.jobs import Executor, Failure, Job
+from evolab.study.lineup import backbones
+from evolab.study.progress import Progress
+from evolab.study.specs import Spec
+from evolab.study.trial import Task, TrialData
+
+SHARD_IMAGES = 64
+
+
+def fill_feature_cache(
+    executor: Executor, tasks: list[Task], device: str, deadline: float | None
+) -> dict[str, Failure]:
+    """Returns, by key, the failure of each task whose backbone failed."""
+    users: dict[tuple[str, Any], list[Task]] = {}
+    for task in tasks:
+        if _reads_cached_features(task.spec):
+            for name in backbones(task.spec.kind, task.spec.parameters):
+                users.setdefault((name, task.spec.parameters.get("size")), []).append(task)
+    failures = {}
+    for (name, size), readers in users.items():
+        rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
+        shards = np.array_split(rows, -(-len(rows) // SHARD_IMAGES))
+        jobs = [Job(extract_features, (name, size, device, shard)) for shard in shards]
+        with closing(Progress(f"batches of {name} features", [name] * len(jobs), executor.slots)) as progress:
+            for _, answer in executor.run(jobs, deadline):
+                if isinstance(answer, Failure):
+                    failures |= {task.key: answer for task in readers}
+                    break
+                progress.advance(name, answer)
+    return failures
+
+
+def _reads_cached_features(spec: Spec) -> bool:
+    head = spec.parameters.get("head", "logistic") if spec.kind == "transfer" else "logistic"
+    return head == "logistic" or (head == "paper" and spec.parameters.get("augment") is False)
+
+
+def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
+    from evolab.learners.backbone_features import BackboneFeatures
+
+    name, size, device, rows = shard
+    start, images = time.perf_counter(), take(data.samples, rows)
+    BackboneFeatures(name, size, device).fit(images).transform(images)
+    return time.perf_counter() - start
