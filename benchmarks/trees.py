@@ -32,6 +32,10 @@ def forest(images: int) -> Measurement:
     return against("12-point forest grid", ours, RandomForestClassifier(random_state=0), images, "6x")
 
 
-def run() -> list[Measurement]:
+def boosting(images: int) -> Measurement:
     ours = evolab.learner("xgboost", grid=BOOSTING_GRID, folds=3, patience=None, random_state=0, **BOOSTING)
-    return [forest(2500), against("8-point XGBoost grid", ours, XGBClassifier(random_state=0, **BOOSTING), 1500, "2x")]
+    return against("8-point XGBoost grid", ours, XGBClassifier(random_state=0, **BOOSTING), images, "2x")
+
+
+def run() -> list[Measurement]:
+    return [forest(2500), boosting(1500), boosting(20_000)]

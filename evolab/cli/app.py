@@ -4,10 +4,12 @@ import os
 import sys
 
 from evolab.errors import DISK_FULL, InputError
+from evolab.memory import huge_page_variables
 
 
 def main(only: str | None = None) -> None:
     """Exit status: 0 done; 1 a check found a difference or a learner failed; 2 bad input; 130 interrupted."""
+    os.environ.update(huge_page_variables())
     try:
         from evolab.cli.commands import application
 

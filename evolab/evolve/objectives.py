@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 # Numbers in flight at once: what a core's cache holds, or enough to keep a GPU busy.
-CPU_BLOCK, GPU_BLOCK = 2**18, 2**26
+CPU_BLOCK, GPU_BLOCK = 2**19, 2**26
 CPU_ROWS, GPU_ROWS = 512, 2**13
 SMALL_PRODUCTS = 2**21  # multiply-adds for one candidate, below which a GPU's time goes into launches
 
@@ -53,15 +53,16 @@ class LinearLoss:
 
     def __call__(self, candidates: Tensor) -> Tensor:
         weights = candidates.reshape(len(self.inputs), -1, candidates.shape[-1]).to(self.inputs.dtype)
-        if weights.is_cpu:  # run by run, which suits the cache and rounds as a lone run does
+        if weights.is_cpu and len(weights) > 1:  # run by run, which suits the cache and rounds as a lone run does
             runs = zip(weights.split(1), self.inputs.split(1), self.class_sums.split(1), strict=True)
-            bits = torch.cat([self._bits(*run, CPU_BLOCK, CPU_ROWS) for run in runs])
+            bits = torch.cat([self._bits(*run) for run in runs])
         else:
-            bits = self._bits(weights, self.inputs, self.class_sums, GPU_BLOCK // len(weights), GPU_ROWS)
+            bits = self._bits(weights, self.inputs, self.class_sums)
         return (bits.view(candidates.shape[:-1]) * (math.log(2) / self.inputs.shape[1])).to(candidates.dtype)
 
-    def _bits(self, weights: Tensor, inputs: Tensor, class_sums: Tensor, block: int, rows: int) -> Tensor:
+    def _bits(self, weights: Tensor, inputs: Tensor, class_sums: Tensor) -> Tensor:
         runs, _, width = inputs.shape
+        block, rows = (CPU_BLOCK, CPU_ROWS) if inputs.is_cpu else (GPU_BLOCK // runs, GPU_ROWS)
         total = (class_sums @ weights.mT)[:, 0].neg_()
         for part in inputs.split(rows, 1):
             count = max(1, block // (self.classes * part.shape[1]))

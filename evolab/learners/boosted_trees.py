@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from joblib import effective_n_jobs
 from scipy.special import softmax
 
 from evolab.data.rows import Samples
@@ -16,6 +17,7 @@ from evolab.learners.parameters import check_count, check_number, check_text
 FRACTIONS = ("learning_rate", "subsample", "colsample_bytree")
 PENALTIES = ("min_child_weight", "reg_lambda")
 SETTINGS = ("n_estimators", "max_depth", "max_bin", *FRACTIONS, *PENALTIES)
+COPIED_BYTES = 2**30  # of the table, over all folds that are fitted at once
 
 
 class XGBoost(Learner):
@@ -78,16 +80,20 @@ class XGBoost(Learner):
     def _fit(self, training: Training) -> None:
         self.features_ = Features(self.features, self.size, device=self.device).fit(training.samples)
         table, labels = self.features_.transform(training.samples), training.labels
+        # XGBoost's own threads gain little on a small table, so whole folds go side by side.
+        threads = effective_n_jobs(self.n_jobs or -1)
+        workers = max(1, min(threads, self.folds, COPIED_BYTES // table.nbytes))
 
         def score(points: list[Point], train: np.ndarray, held_out: np.ndarray) -> list[float]:
             rounds = [self._settings(point)["n_estimators"] for point in points]
-            booster = self._boost(points[0] | {"n_estimators": max(rounds)}, training, table, train)
-            predicted = [booster.inplace_predict(table[held_out], iteration_range=(0, n)).argmax(1) for n in rounds]
+            longest = points[0] | {"n_estimators": max(rounds), "nthread": threads // workers}
+            booster, tested = self._boost(longest, training, table, train), table[held_out]
+            predicted = [booster.inplace_predict(tested, iteration_range=(0, n)).argmax(1) for n in rounds]
             return [np.mean(classes == labels[held_out]) for classes in predicted]
 
         best: Point = {}
         if self.grid:
-            best = keep_search(self, search_grid(self.grid, ["n_estimators"], training, self.folds, score))
+            best = keep_search(self, search_grid(self.grid, ["n_estimators"], training, self.folds, score, workers))
         if self.patience is None:
             booster = self._boost(best, training, table, np.arange(len(labels)))
         else:
@@ -108,11 +114,11 @@ class XGBoost(Learner):
     def _boost(
         self, point: Point, training: Training, table: np.ndarray, train: np.ndarray, held_out: np.ndarray | None = None
     ) -> xgboost.Booster:
-        settings = self._settings(point)
+        settings: Point = {"nthread": self.n_jobs} | self._settings(point)
         rounds = settings.pop("n_estimators")
-        shared: dict[str, Any] = {"max_bin": settings["max_bin"], "nthread": self.n_jobs}
+        shared: dict[str, Any] = {name: settings[name] for name in ("max_bin", "nthread")}
         matrix = xgboost.QuantileDMatrix(table[train], training.labels[train], **shared)
-        settings |= shared | {"objective": "multi:softprob", "num_class": training.classes, "seed": training.seed}
+        settings |= {"objective": "multi:softprob", "num_class": training.classes, "seed": training.seed}
         if held_out is None:
             return xgboost.train(settings, matrix, rounds)
         watched = xgboost.QuantileDMatrix(table[held_out], training.labels[held_out], ref=matrix, **shared)

@@ -12,8 +12,8 @@ from evolab.learners.parameters import check_choice, check_count
 
 if TYPE_CHECKING:
     from evolab.learners.es_mlp_search import WeightSearch
-    from evolab.learners.mlp_checkpoint import Checkpoint
     from evolab.learners.mlp_inputs import Inputs
+    from evolab.nets.checkpoint import Checkpoint
     from evolab.nets.perceptron import Perceptron
 
 PRESETS: dict[str, dict[str, Any]] = {

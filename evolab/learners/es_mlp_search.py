@@ -12,8 +12,8 @@ from evolab.errors import InputError
 from evolab.evolve.objectives import LinearLoss, NetworkLoss
 from evolab.evolve.search import Result, Search
 from evolab.evolve.settings import DISTRIBUTIONS, Settings
-from evolab.learners.mlp_checkpoint import Checkpoint, Part
 from evolab.learners.mlp_inputs import Batches, Inputs
+from evolab.nets.checkpoint import Checkpoint, Part
 from evolab.nets.perceptron import Perceptron
 from evolab.replay import repays
 

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from evolab.data.splits import stratified_folds
 from evolab.errors import InputError, unknown
@@ -37,6 +38,7 @@ def search_grid(
     training: Training,
     folds: int,
     score: Callable[[list[Point], np.ndarray, np.ndarray], list[float]],
+    workers: int = 1,
 ) -> dict[str, Any]:
     """GridSearchCV's `cv_results_`. `score` gets all points that differ only in `staged` parameters at once."""
     points = grid_points(grid)
@@ -44,9 +46,14 @@ def search_grid(
     for index, point in enumerate(points):
         families.setdefault(repr([value for name, value in point.items() if name not in staged]), []).append(index)
     partitions = stratified_folds(training.labels, training.groups, folds, training.seed)
+    # Grids usually end with their dearest values, and a long fit that starts last leaves the other workers idle.
+    fits = list(product(reversed(families.values()), range(len(partitions))))
+    found = Parallel(workers, require="sharedmem", batch_size=1)(
+        delayed(score)([points[index] for index in family], *partitions[fold]) for family, fold in fits
+    )
     scores = np.empty((len(partitions), len(points)))
-    for (fold, (train, held_out)), family in product(enumerate(partitions), families.values()):
-        scores[fold, family] = score([points[index] for index in family], train, held_out)
+    for (family, fold), own in zip(fits, found, strict=True):
+        scores[fold, family] = own
     return cv_results(points, scores)
 
 

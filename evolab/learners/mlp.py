@@ -17,8 +17,8 @@ from evolab.learners.parameters import check_choice, check_count, check_number
 if TYPE_CHECKING:
     from torch import nn
 
-    from evolab.learners.mlp_checkpoint import Checkpoint
     from evolab.learners.mlp_inputs import Inputs
+    from evolab.nets.checkpoint import Checkpoint
     from evolab.nets.perceptron import Perceptron
 
 BIAS = 0.1
@@ -88,9 +88,9 @@ class MLP(Learner):
     def _fit(self, training: Training) -> None:
         import torch
 
-        from evolab.learners.mlp_checkpoint import Checkpoint
         from evolab.learners.mlp_inputs import Batches, Inputs
         from evolab.learners.mlp_training import descend
+        from evolab.nets.checkpoint import Checkpoint
 
         device, monitor, samples = resolve_device(self.device), training.monitor, training.samples
         inputs = self._fitted_inputs(training, device)

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from evolab.learners.base import Monitor, Table
-from evolab.learners.mlp_checkpoint import Checkpoint
 from evolab.learners.mlp_inputs import Batches, Inputs
+from evolab.nets.checkpoint import Checkpoint
 from evolab.nets.perceptron import Descent, GramDescent, Perceptron
 from evolab.replay import repays, stepper
 

@@ -18,7 +18,7 @@ class Whitening(nn.Conv2d):
         _freeze_weight(self)
 
     def fit(self, inputs: Tensor) -> None:
-        patches = nn.functional.unfold(inputs, 2, padding=self.padding[0]).transpose(0, 1).flatten(1).double()
+        patches = nn.functional.unfold(inputs, 2, padding=int(self.padding[0])).transpose(0, 1).flatten(1).double()
         variances, components = torch.linalg.eigh(patches @ patches.T / patches.shape[1])
         filters = (components / (variances + LEAST_VARIANCE).sqrt()).T
         self.weight.copy_(torch.cat([filters, -filters]).view(self.weight.shape))

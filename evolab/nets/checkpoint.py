@@ -1,72 +1,51 @@
-"""Keeping a long training's last epoch, so that an interrupted one goes on from there."""
+"""Keeping a long fit's state, so that an interrupted one goes on from there."""
 
-import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from evolab.folders import replacing
-from evolab.nets.state import Weights
 
 SECONDS_BETWEEN_SAVES = 20.0
-
-
-@dataclass(frozen=True)
-class Progress:
-    """One row for each finished epoch, and the weights at the end of each finished cycle."""
-
-    rows: list[dict[str, float | None]] = field(default_factory=list)
-    snapshots: list[Weights] = field(default_factory=list)
-
-    @property
-    def curves(self) -> dict[str, list]:
-        return {column: [row[column] for row in self.rows] for column in self.rows[0]}
+Part = dict[str, Tensor]
 
 
 class Checkpoint:
-    """`state` is every tensor that training changes; `signature` tells this training from any other."""
+    """Named parts in one file that is replaced whole. Without a path it keeps nothing; a damaged file has no parts."""
 
-    def __init__(self, path: Path | None, signature: str, state: list[Tensor]) -> None:
-        self.path = path
-        self.signature = signature
-        self.state = state
-        self.saved_at = time.monotonic()
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.saved_at = path, time.monotonic()
+        self.parts: dict[str, Part] = {}
+        for key, array in (_read(path) if path else {}).items():
+            part, _, name = key.partition("/")
+            self.parts.setdefault(part, {})[name] = torch.from_numpy(array)
 
-    def restore(self) -> Progress:
-        """Put the saved values into `state`. With no sound file of this training, start from the beginning."""
-        if self.path is None:
-            return Progress()
-        try:
-            # Reading a member of the archive verifies its checksum.
-            with self.path.open("rb") as file, np.load(file) as archive:
-                header = json.loads(archive["header"].item())
-                if header["signature"] != self.signature:
-                    return Progress()
-                values = [archive[f"state/{index}"] for index in range(len(self.state))]
-                snapshots = [
-                    {name: archive[f"snapshot/{index}/{name}"] for name in names}
-                    for index, names in enumerate(header["snapshots"])
-                ]
-        except Exception:  # damage shows as any of a dozen errors, and all have the same remedy
-            return Progress()
-        for tensor, value in zip(self.state, values, strict=True):
-            tensor.copy_(torch.from_numpy(value))
-        return Progress(header["rows"], snapshots)
+    def offer(self, part: str, state: Callable[[], Part]) -> None:
+        """Save `state()`, beside the parts that are kept, if the last save is old enough."""
+        if self.path and time.monotonic() - self.saved_at >= SECONDS_BETWEEN_SAVES:
+            write(self.path, as_arrays(self.parts | {part: state()}))
+            self.saved_at = time.monotonic()
 
-    def save_if_due(self, progress: Progress) -> None:
-        if self.path is None or time.monotonic() - self.saved_at < SECONDS_BETWEEN_SAVES:
-            return
-        names = [list(weights) for weights in progress.snapshots]
-        arrays: dict = {"header": json.dumps({"signature": self.signature, "rows": progress.rows, "snapshots": names})}
-        arrays |= {f"state/{index}": tensor.cpu().numpy() for index, tensor in enumerate(self.state)}
-        for index, weights in enumerate(progress.snapshots):
-            arrays |= {f"snapshot/{index}/{name}": array for name, array in weights.items()}
-        # A full disk should cost the checkpoint, not the training.
-        with suppress(OSError), replacing(self.path) as scratch, scratch.open("wb") as file:
-            np.savez(file, **arrays)
-        self.saved_at = time.monotonic()
+
+def as_arrays(parts: dict[str, Part]) -> dict[str, np.ndarray]:
+    return {f"{part}/{name}": tensor.cpu().numpy() for part in parts for name, tensor in parts[part].items()}
+
+
+def write(path: Path, arrays: dict[str, Any]) -> None:
+    # A full disk should cost the checkpoint, not the fit.
+    with suppress(OSError), replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            return {} if archive.zip.testzip() else dict(archive)
+    except Exception:  # damage shows as any of a dozen errors, and starting afresh gives the same result
+        return {}

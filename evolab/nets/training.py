@@ -13,8 +13,9 @@ from torch import nn
 
 from evolab.data.rows import Samples, chunks
 from evolab.nets.batches import Batches
-from evolab.nets.checkpoint import Checkpoint, Progress
+from evolab.nets.checkpoint import Checkpoint
 from evolab.nets.inference import probabilities
+from evolab.nets.progress import Progress, resumed
 from evolab.nets.recipes import Recipe
 from evolab.nets.state import repeatable, seeded, weights_of
 from evolab.nets.step import Objective, Step, cross_entropy
@@ -51,9 +52,10 @@ def train(
     """
     step = Step(module.to(device), recipe, device, objective)
     batches = Batches(samples, labels, recipe, device)
-    path = watch.checkpoint if watch else None
-    checkpoint = Checkpoint(path, _signature(step, samples, labels, seed) if path else "", step.state())
-    progress = checkpoint.restore()
+    checkpoint = Checkpoint(watch.checkpoint if watch else None)
+    signature = _signature(step, samples, labels, seed) if checkpoint.path else ""
+    saved, checkpoint.parts = checkpoint.parts.get(signature), {}
+    progress = resumed(saved, step.state()) if saved else Progress()
     watched = watched_epochs(recipe.epochs, len(samples), len(watch.samples)) if watch else set()
     take = stepper(device, capturable and repays(batches.rates.numel()))
 
@@ -84,7 +86,7 @@ def train(
             if epoch in recipe.cycle_ends():
                 progress.snapshots.append(weights_of(module))
             if epoch < recipe.epochs:
-                checkpoint.save_if_due(progress)
+                checkpoint.offer(signature, lambda: progress.packed(step.state()))
     return progress
 
 
@@ -103,6 +105,7 @@ def _diverged(step: Step, progress: Progress) -> Progress:
 
 
 def _signature(step: Step, samples: Samples, labels: np.ndarray, seed: int) -> str:
+    """Tells this training from any other."""
     shapes = [tuple(tensor.shape) for tensor in step.state()]
     digest = hashlib.sha256(repr((step.recipe, step.device, step.bfloat16, shapes, samples.shape, seed)).encode())
     digest.update(labels.tobytes())

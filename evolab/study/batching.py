@@ -7,6 +7,8 @@ depends on which trials were batched, and a batch that fails costs only its time
 import time
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from evolab.data.rows import take
 from evolab.folders import cache_folder
 from evolab.study.jobs import START_SECONDS, Executor, Failure, Job
@@ -21,11 +23,11 @@ MOST_RUNS = 20
 
 @dataclass(frozen=True)
 class HeadStart:
-    checkpoint: bytes
+    checkpoint: dict[str, np.ndarray]
     seconds: float  # its share of the batch's time
 
     def run_task(self, data: TrialData, task: Task) -> Trial:
-        from evolab.learners.mlp_checkpoint import write
+        from evolab.nets.checkpoint import write
 
         write(cache_folder("checkpoints") / task.key, self.checkpoint)
         trial = run_task(data, task)
@@ -55,7 +57,7 @@ def head_starts(
 
 def _search(data: TrialData, tasks: list[Task]) -> dict[str, HeadStart]:
     from evolab.learners.es_mlp_search import WeightSearch, found_together
-    from evolab.learners.mlp_checkpoint import encoded
+    from evolab.nets.checkpoint import as_arrays
 
     companies: dict[tuple, dict[str, WeightSearch]] = {}
     for task in tasks:
@@ -64,10 +66,10 @@ def _search(data: TrialData, tasks: list[Task]) -> dict[str, HeadStart]:
         if search.company is None:
             break  # the learner's other trials are about as large
         companies.setdefault(search.company, {})[task.key] = search
-    starts = {}
+    starts: dict[str, HeadStart] = {}
     for searches in companies.values():
         start = time.perf_counter()
         found = found_together(list(searches.values()))
         share = (time.perf_counter() - start) / len(searches)
-        starts |= {key: HeadStart(encoded({"found": own}), share) for key, own in zip(searches, found, strict=True)}
+        starts |= {key: HeadStart(as_arrays({"found": own}), share) for key, own in zip(searches, found, strict=True)}
     return starts

@@ -25,7 +25,7 @@ def fill_feature_cache(
         if _reads_cached_features(task.spec):
             for name in backbones(task.spec.kind, task.spec.parameters):
                 users.setdefault((name, task.spec.parameters.get("size")), []).append(task)
-    failures = {}
+    failures: dict[str, Failure] = {}
     for (name, size), readers in users.items():
         rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
         shards = np.array_split(rows, -(-len(rows) // SHARD_IMAGES))

@@ -12,6 +12,7 @@ from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 from typing import Any
 
+from evolab.memory import huge_page_variables
 from evolab.study.jobs import Countdown, Failure, Job, overdue, thread_variables
 from evolab.study.trial import TrialData
 
@@ -52,7 +53,8 @@ class Pool:
         most = TRIALS_PER_GPU * len(self._gpus) if self._gpus else sys.maxsize
         self.slots = jobs or max(1, len(self._gpus), min(most, cores() // threads))
         self._data = (file, data.labels, data.units, data.classes)
-        self._environment = os.environ | thread_variables(threads) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._environment = os.environ | thread_variables(threads) | huge_page_variables()
+        self._environment["PYTHONPATH"] = os.pathsep.join(sys.path)
         self._workers: dict[int, Worker] = {}
 
     def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:

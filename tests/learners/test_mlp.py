@@ -8,12 +8,13 @@ from torch.nn.functional import cross_entropy
 
 from evolab.errors import InputError
 from evolab.evolve.settings import CHOICES
-from evolab.learners import mlp_checkpoint, mlp_inputs
+from evolab.learners import mlp_inputs
 from evolab.learners.base import Monitor
 from evolab.learners.es_mlp import EvolvedMLP
 from evolab.learners.features import Features
 from evolab.learners.features_module import features_module
 from evolab.learners.mlp import MLP
+from evolab.nets.checkpoint import Checkpoint
 
 FIXED = {"random_state": 0, "device": "cpu"}
 SEARCH = {"generations": 12, "mu": 20, "offspring": 16}
@@ -174,7 +175,7 @@ def test_an_interrupted_fit_resumes_to_the_same_bytes(stripes, tmp_path, monkeyp
     def fit(checkpoint):
         return EvolvedMLP(steps=18, **SEARCH, **FIXED, **variant).fit(*stripes, monitor=watching(*stripes, checkpoint))
 
-    offers, offer = [], mlp_checkpoint.Checkpoint.offer
+    offers, offer = [], Checkpoint.offer
 
     def interrupted(self, part, state):
         offer(self, part, state)
@@ -183,8 +184,8 @@ def test_an_interrupted_fit_resumes_to_the_same_bytes(stripes, tmp_path, monkeyp
             raise KeyboardInterrupt
 
     undisturbed = fit(None)
-    monkeypatch.setattr(mlp_checkpoint, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(mlp_checkpoint.Checkpoint, "offer", interrupted)
+    monkeypatch.setattr("evolab.nets.checkpoint.SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(Checkpoint, "offer", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit(tmp_path / "checkpoint")
     resumed = fit(tmp_path / "checkpoint")

@@ -3,6 +3,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GridSearchCV
+from xgboost import XGBClassifier
 
 import evolab
 from evolab.data.splits import hold_out, stratified_folds
@@ -65,6 +66,15 @@ def test_xgboost_rounds_read_off_one_booster_equal_refits():
         return model.set_params(n_jobs=1).fit(TABLE, LABELS).cv_results_["mean_test_score"].tolist()
 
     assert scores([1, 6]) == scores([1]) + scores([6])
+
+
+def test_xgboost_folds_side_by_side_score_as_grid_search_cv_does():
+    grid = {"n_estimators": [1, 4], "max_depth": [1, 3]}
+    settings = {"learning_rate": 0.15, "subsample": 0.8, "colsample_bytree": 0.3, "max_bin": 32, "random_state": 0}
+    ours = evolab.learner("xgboost", grid=grid, folds=3, patience=None, n_jobs=3, **settings).fit(TABLE, LABELS)
+    theirs = GridSearchCV(XGBClassifier(**settings), grid, cv=stratified_folds(LABELS, None, 3, 0)).fit(TABLE, LABELS)
+    for key in ("params", "split0_test_score", "split2_test_score"):
+        assert list(ours.cv_results_[key]) == list(theirs.cv_results_[key])
 
 
 def test_a_bad_grid_is_refused_with_the_near_miss():
