@@ -1,6 +1,5 @@
 """The front door: from a study's name to its written report."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -12,11 +11,12 @@ from evolab.report.contents import report_files
 from evolab.report.folder import check_replaceable, default_folder, write_report
 from evolab.report.view import Report
 from evolab.study.cluster import Cluster
-from evolab.study.files import Options, StudyFile, data_name, read_study, with_none_words
+from evolab.study.files import StudyFile, read_study
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor
 from evolab.study.limits import check_size
 from evolab.study.lineup import resolve_specs
+from evolab.study.options import Options, data_name, id_list, override_list
 from evolab.study.pool import Pool
 from evolab.study.progress import say
 from evolab.study.runner import Run
@@ -94,19 +94,3 @@ def check_machine(device: str, jobs: int | None, ray: str | None = None) -> None
         raise unknown("device", device, DEVICES)
     if not ray:
         resolve_device(device)
-
-
-def id_list(ids: Sequence[str] | str) -> list[str]:
-    return [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids) if name.strip()]
-
-
-def override_list(changes: Mapping[str, Any] | Sequence[str]) -> list[str]:
-    if not isinstance(changes, Mapping):
-        return [changes] if isinstance(changes, str) else list(changes)
-    return [change for key, value in changes.items() for change in _overrides(key, value)]
-
-
-def _overrides(key: str, value: Any) -> list[str]:
-    if isinstance(value, Mapping):
-        return override_list({f"{key}.{inner}": item for inner, item in value.items()})
-    return [f"{key}={json.dumps(with_none_words(value), ensure_ascii=False, default=str)}"]

@@ -6,6 +6,8 @@ import sys
 from evolab.errors import DISK_FULL, InputError
 from evolab.memory import huge_page_variables
 
+INTERRUPTED = 130
+
 
 def main(only: str | None = None) -> None:
     """Exit status: 0 done; 1 a check found a difference or a learner failed; 2 bad input; 130 interrupted."""
@@ -14,8 +16,11 @@ def main(only: str | None = None) -> None:
         from evolab.cli.commands import application
 
         application(only)()
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != INTERRUPTED:  # typer turns Ctrl-C into this status
+            raise
+        print("\nInterrupted. A study keeps its finished trials: run it again to go on.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
     except InputError as error:
         _stop(str(error))
     except OSError as error:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from evolab.cli import options as o
+from evolab.errors import InputError
 
 
 def inspect(
@@ -50,13 +51,16 @@ def list_all() -> None:
 
 def cache(
     prune: Annotated[bool, Option("--prune", help="Delete what has not been used for --days.")] = False,
-    days: Annotated[float, Option(min=0, help="0 deletes everything.")] = 30,
+    days: Annotated[float | None, Option(min=0, help="0 deletes everything. [default: 30]")] = None,
 ) -> None:
     """Show the size of the cache, or prune it."""
     from evolab.folders import cache_home
     from evolab.study.pruning import PARTS, entries, remove_unused
 
+    if days is not None and not prune:
+        raise InputError("--days says what --prune deletes. Give both, or neither to see the cache's size.")
     if prune:
+        days = 30 if days is None else days
         print(f"Freed {remove_unused(days) / 1e6:,.1f} MB that had not been used for {days:g} days.")
     print(cache_home())
     for part, holds in PARTS.items():

@@ -4,7 +4,7 @@ import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -31,14 +31,14 @@ def fit(
     force: o.Force = False,
 ) -> None:
     """Fit one learner on all the training data and save it."""
-    from evolab.lab import override_list
+    from evolab.data.load import load
     from evolab.models.fitting import fit_and_save
     from evolab.quick.lineups import Tables, add_learner
-    from evolab.study.files import Options, read_study, study_from
-    from evolab.study.inputs import load_dataset
+    from evolab.study.files import read_study, study_from
+    from evolab.study.options import Options, override_list
 
     check_free(out, force)
-    reading = o.reading(size, path_column, label_column, split_column, group_column)
+    reading: dict[str, Any] = o.reading(size, path_column, label_column, split_column, group_column)
     # A study may have thinned the data to save time; the model gets all of it.
     data = {"data": {"per_class": None, "test_per_class": None} | reading}
     options = Options(path, set=override_list(data) + (changes or []), seed=seed)
@@ -46,10 +46,7 @@ def fit(
         file = read_study(study, options)
     else:
         tables = Tables()
-        read = load_dataset(
-            study_from({"learners": {"cnn": {}}}, Path("fit.toml"), Options(path, set=override_list(data)))
-        )
-        learner = add_learner(tables, learner, images=read.images.ndim == 4)
+        learner = add_learner(tables, learner, images=load(path, **reading).images.ndim == 4)
         file = study_from({"learners": tables}, Path("fit.toml"), options)
     fit_and_save(file, learner, out, device)
     print(f"Saved {out}. Label new samples with: evolab predict {out} PATH --out labels.csv")

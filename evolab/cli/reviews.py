@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from evolab.errors import InputError
 
 if TYPE_CHECKING:
-    from evolab.study.files import Options
+    from evolab.study.options import Options
 
 
 def diff(

@@ -35,9 +35,10 @@ def study(
 ) -> None:
     """Run a study and write its report."""
     from evolab import lab
-    from evolab.study.files import Options, read_study
+    from evolab.study.files import read_study
+    from evolab.study.options import Options, id_list
 
-    options = Options(data, lab.id_list(only), changes or [], seed, quick, confirm)
+    options = Options(data, id_list(only), changes or [], seed, quick, confirm)
     if check:
         from evolab.cli.reviews import print_check
         from evolab.report.folder import default_folder
@@ -127,7 +128,7 @@ def splits(
     """Export a study's splits for your own training loop."""
     from evolab.lab import planned_run
     from evolab.study.exchange import split_rows
-    from evolab.study.files import Options
+    from evolab.study.options import Options
 
     check_free(out, force)
     write_csv(

@@ -11,17 +11,18 @@ from typing import Any
 from evolab.data.named import NAMED
 from evolab.devices import resolve_device
 from evolab.errors import InputError
-from evolab.lab import check_machine, id_list, local_pool, override_list, publish
+from evolab.lab import check_machine, local_pool, publish
 from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
 from evolab.quick.draft import Draft, protocol_for, relative_name
 from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
 from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
 from evolab.report.folder import REPORTS, check_replaceable
 from evolab.report.view import Report
-from evolab.study.files import Options, data_name, read_study, study_from
+from evolab.study.files import read_study, study_from
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor, Failure
 from evolab.study.lineup import backbones
+from evolab.study.options import Options, data_name, id_list, override_list
 from evolab.study.progress import say
 from evolab.study.runner import Run
 

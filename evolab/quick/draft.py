@@ -13,10 +13,11 @@ import tomli_w
 from evolab.errors import InputError
 from evolab.folders import replacing
 from evolab.quick.lineups import NETWORKS
-from evolab.study.files import Options, StudyFile, study_from, with_none_words
+from evolab.study.digests import digest
+from evolab.study.files import StudyFile, study_from
 from evolab.study.inputs import Inputs
+from evolab.study.options import Options, with_none_words
 from evolab.study.protocols import independent_counts
-from evolab.study.sources import digest
 
 HEADER = "# Written by `evolab compare`, which replaces this file only while it is unedited: "
 KFOLD_ROWS = 5000  # above this, one hold-out is as sharp and much cheaper

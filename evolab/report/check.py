@@ -14,9 +14,10 @@ from evolab.folders import cache_home, data_folder
 from evolab.report.collect import splits_digest
 from evolab.report.contents import derive, file_digest
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
-from evolab.study.files import Options, StudyFile, portable, read_study
+from evolab.study.files import StudyFile, read_study
 from evolab.study.inputs import load_dataset
 from evolab.study.lineup import resolve_specs
+from evolab.study.options import Options, portable
 from evolab.study.progress import say
 from evolab.study.protocols import make_splits
 from evolab.study.sources import code_of, named_files

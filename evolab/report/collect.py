@@ -11,12 +11,13 @@ from evolab.learners.pretraining import overlap
 from evolab.report.record import DataFacts, Evidence, Failed, LearnerFacts, ProtocolFacts, Record, Table, rounded
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
-from evolab.study.files import portable
+from evolab.study.digests import digest
 from evolab.study.inputs import Inputs
 from evolab.study.lineup import backbones
+from evolab.study.options import portable
 from evolab.study.protocols import Splits, leaked
 from evolab.study.runner import Run
-from evolab.study.sources import digest, named_files
+from evolab.study.sources import named_files
 from evolab.study.specs import Spec
 from evolab.study.trial import Trial
 

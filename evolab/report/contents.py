@@ -18,8 +18,8 @@ from evolab.report.figures import CURVES, Figure, figures
 from evolab.report.markdown import notices, readme, scope, title
 from evolab.report.pictures import pictures
 from evolab.report.record import FORMAT, RESULTS, Evidence, rounded, to_json
+from evolab.study.digests import digest
 from evolab.study.runner import Run
-from evolab.study.sources import digest
 
 
 @dataclass(frozen=True)

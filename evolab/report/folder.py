@@ -12,9 +12,10 @@ from evolab.errors import InputError
 from evolab.folders import cache_folder
 from evolab.report.markdown import render
 from evolab.report.record import RESULTS, read_results
-from evolab.study.files import Options, StudyFile
+from evolab.study.digests import digest
+from evolab.study.files import StudyFile
 from evolab.study.inputs import Inputs
-from evolab.study.sources import digest
+from evolab.study.options import Options
 
 REPORTS = Path("reports")
 STAGING = ".evolab-partial"

@@ -14,7 +14,7 @@ from evolab.report.markup import code, listing, plural, prose
 from evolab.report.pictures import mistake_path, mistakes
 from evolab.report.record import Evidence, ProtocolFacts
 from evolab.report.suspects import suspects
-from evolab.study.files import command
+from evolab.study.options import command
 
 
 def render(template: str, **values: Any) -> str:

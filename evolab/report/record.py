@@ -15,7 +15,7 @@ from msgspec import Struct
 from evolab.errors import InputError
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition import Study, parse_study
-from evolab.study.files import Options
+from evolab.study.options import Options
 from evolab.study.protocols import Layout
 
 FORMAT = 1

@@ -11,9 +11,9 @@ import numpy as np
 
 from evolab.data.rows import take
 from evolab.folders import cache_folder
+from evolab.study.digests import digest
 from evolab.study.jobs import START_SECONDS, Executor, Failure, Job
 from evolab.study.progress import say
-from evolab.study.sources import digest
 from evolab.study.specs import build
 from evolab.study.trial import Task, Trial, TrialData, run_task
 

@@ -12,10 +12,11 @@ from evolab.data.dataset import Dataset
 from evolab.errors import InputError
 from evolab.learners.seeds import replica_seeds
 from evolab.study.definition import Study
+from evolab.study.digests import digest
 from evolab.study.joining import Join
 from evolab.study.lineup import blaming
 from evolab.study.protocols import Split, Splits
-from evolab.study.sources import code_of, digest, named_files, versions
+from evolab.study.sources import code_of, named_files, versions
 from evolab.study.specs import Spec, shell
 from evolab.study.trial import Task, TrialData
 

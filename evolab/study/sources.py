@@ -1,24 +1,22 @@
 """Fingerprints of the source code, libraries and files behind a result. Nothing here imports what it reads."""
 
-import ast
-import hashlib
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from evolab.errors import InputError
 from evolab.learners.registry import ADAPTER, lookup
+from evolab.study.digests import digest, file_digest
 from evolab.study.files import PACKAGE
 from evolab.study.lineup import backbones
 from evolab.study.specs import IMPORTED, Spec
+from evolab.study.syntax import parse
 
 # These find things or word errors; no result depends on them.
 BYSTANDERS = frozenset({"evolab.errors", "evolab.folders", "evolab.learners.registry", "evolab.learners.parameters"})
@@ -37,11 +35,6 @@ class Code:
     libraries: frozenset[str]
 
 
-def digest(value: Any) -> str:
-    encoded = value if isinstance(value, bytes) else msgspec.json.encode(value, order="sorted")
-    return hashlib.sha256(encoded).hexdigest()[:32]
-
-
 def code_of(spec: Spec) -> Code:
     """All that computes `spec`, its members included."""
     modules = _modules(spec)
@@ -54,7 +47,7 @@ def code_of(spec: Spec) -> Code:
         if any(name.partition(".")[0] in ("torch", "torchvision", "timm") for name in libraries):
             roots.add(lookup("cnn").path.partition(":")[0])
     own, imported = _closure(frozenset(roots), BYSTANDERS if pretrained else BYSTANDERS | BACKBONE_MODULES)
-    sources = {name: _parse(path)[0] for name, path in (files | own).items()}
+    sources = {name: parse(path)[0] for name, path in (files | own).items()}
     foreign = {name.partition(".")[0] for name in libraries} - sys.stdlib_module_names - {"evolab"}
     return Code(digest(sources), frozenset(imported & DISTRIBUTIONS.keys() | foreign))
 
@@ -77,10 +70,10 @@ def named_files(spec: Spec) -> dict[str, str]:
         for name in _texts([part.parameters, part.tune]):
             path = Path(name)
             if name in folders and path.is_dir():
-                found[name] = digest([_file_digest(file) for file in sorted(path.iterdir()) if file.is_file()])
+                found[name] = digest([file_digest(file) for file in sorted(path.iterdir()) if file.is_file()])
             elif len(name) < 250 and path.is_file():
                 beside = [path.with_name("config.json")] if name in folders else []
-                found[name] = digest([_file_digest(file) for file in (path, *beside) if file.is_file()])
+                found[name] = digest([file_digest(file) for file in (path, *beside) if file.is_file()])
     return found
 
 
@@ -96,11 +89,6 @@ def _modules(spec: Spec) -> set[str]:
 
 def _is_own(module: str) -> bool:
     return module.startswith("evolab.")
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _texts(value: Any) -> list[str]:
@@ -141,7 +129,7 @@ def _plugin_files(modules: set[str]) -> tuple[dict[str, Path], set[str]]:
             seen.add(top)
             for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
                 files[file.relative_to(path.parent).as_posix()] = file
-                waiting += [name for name in _parse(file)[1] if not name.startswith(".")]
+                waiting += [name for name in parse(file)[1] if not name.startswith(".")]
     return files, libraries
 
 
@@ -160,44 +148,8 @@ def _closure(roots: frozenset[str], skipped: frozenset[str]) -> tuple[dict[str, 
                 if path.is_file():
                     files[module] = path
                     package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                    waiting += [resolve_name(name, package) for name in _parse(path)[1]]
+                    waiting += [resolve_name(name, package) for name in parse(path)[1]]
     return files, libraries
-
-
-def _parse(path: Path) -> tuple[str, list[str]]:
-    try:
-        return _parse_source(path.read_bytes())
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"{path} is not valid Python: {str(error).replace('<unknown>, ', '')}") from error
-
-
-@lru_cache(maxsize=1024)
-def _parse_source(source: bytes) -> tuple[str, list[str]]:
-    """A digest of the syntax tree, and the names that it imports."""
-    imports: list[str] = []
-
-    def plain(node: Any) -> Any:
-        # Unlike ast.dump, this leaves out empty fields, which new Python versions add.
-        if isinstance(node, list):
-            return [plain(item) for item in node if not _is_docstring(item)]
-        if isinstance(node, ast.Constant):
-            return ascii(node.value)
-        if not isinstance(node, ast.AST):
-            return node
-        if isinstance(node, ast.Import):
-            imports.extend(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (node.module or "")
-            imports.extend([module, *(f"{module}{'.' * bool(node.module)}{alias.name}" for alias in node.names)])
-        elif isinstance(node, ast.JoinedStr):
-            return [part for part in plain(node.values) if part != "''"]
-        return [type(node).__name__, *([name, plain(value)] for name, value in ast.iter_fields(node) if value)]
-
-    return digest(plain(ast.parse(source))), imports
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 @cache

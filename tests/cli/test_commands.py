@@ -38,6 +38,7 @@ pytestmark = pytest.mark.usefixtures("project", "in_process")
         ("fit data.npz --learner forest --out m", "Did you mean 'random_forest'"),
         ("predict data.npz data.npz", "not an evolab model"),
         ("fit data.npz --learner sklearn.linear_model:Ridge --out m", "is a regressor"),
+        ("cache --days 3", "what --prune deletes"),
         ("diff a b", "neither a report folder"),
         pytest.param(
             "study s --device cuda",

@@ -122,9 +122,7 @@ def test_a_damaged_or_foreign_checkpoint_is_ignored(stripes, interrupt, damage):
     content = bytearray(watch.checkpoint.read_bytes())
     with np.load(watch.checkpoint) as archive:
         saved = next(archive[name] for name in archive if name.endswith("state/3"))
-        content[content.index(saved.tobytes()) + 3] ^= (
-            damage == "one bit"
-        )
+        content[content.index(saved.tobytes()) + 3] ^= damage == "one bit"
     watch.checkpoint.write_bytes(content[: {"empty": 0, "cut": len(content) // 2}.get(damage)])
     seed = int(damage == "another seed")
     fresh = train(network(), *stripes, RECIPE, seed, "cpu", replace(watch, checkpoint=None))

@@ -39,6 +39,7 @@ def test_a_study_that_is_killed_and_interrupted_loses_nothing_and_leaves_no_work
             os.killpg(process.pid, number)
             status, printed = outcome(process)
         assert (status, "Traceback" in printed) == (expected, False), printed
+        assert ("Interrupted" in printed) == (number == signal.SIGINT)
         until(lambda: not survivors(), 10)
     finished = stored()
     assert finished

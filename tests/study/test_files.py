@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolab.errors import InputError
-from evolab.study.files import Options, read_study, study_from, study_paths
+from evolab.study.files import read_study, study_from, study_paths
 from evolab.study.lineup import resolve_specs
+from evolab.study.options import Options
 from evolab.study.specs import check_spec
 from tests.small import write_study
 

@@ -7,8 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evolab.study import sources
-from evolab.study.files import Options, read_study
+from evolab.study.files import read_study
 from evolab.study.inputs import load_inputs
+from evolab.study.options import Options
 from evolab.study.runner import Run
 from tests.small import write_study
 
