@@ -1,5 +1,6 @@
 """XGBoost, stopped early on a part of the training rows."""
 
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,21 @@ from evolab.data.splits import hold_out
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.features import Features
 from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
-from evolab.learners.parameters import check_count, check_number, check_text
+from evolab.learners.parameters import check_count, check_jobs, check_number, check_text
 
 FRACTIONS = ("learning_rate", "subsample", "colsample_bytree")
 PENALTIES = ("min_child_weight", "reg_lambda")
 SETTINGS = ("n_estimators", "max_depth", "max_bin", *FRACTIONS, *PENALTIES)
 COPIED_BYTES = 2**30  # of the table, over all folds that are fitted at once
+
+
+class StopWhen(xgboost.callback.TrainingCallback):
+    def __init__(self, event: Event) -> None:
+        super().__init__()
+        self.event = event
+
+    def after_iteration(self, *_: Any) -> bool:
+        return self.event.is_set()
 
 
 class XGBoost(Learner):
@@ -66,6 +76,7 @@ class XGBoost(Learner):
         check_count("size", self.size, optional=True)
         check_count("patience", self.patience, optional=True)
         check_number("validation_fraction", self.validation_fraction, 0.01, 0.5)
+        check_jobs(self.n_jobs)
         check_text("features", self.features)
         check_grid(self.grid or {}, SETTINGS)
         for point in grid_points(self.grid or {}):
@@ -81,19 +92,24 @@ class XGBoost(Learner):
         self.features_ = Features(self.features, self.size, device=self.device).fit(training.samples)
         table, labels = self.features_.transform(training.samples), training.labels
         # XGBoost's own threads gain little on a small table, so whole folds go side by side.
-        threads = effective_n_jobs(self.n_jobs or -1)
+        threads = effective_n_jobs(self.n_jobs)
         workers = max(1, min(threads, self.folds, COPIED_BYTES // table.nbytes))
+        over = Event()
 
         def score(points: list[Point], train: np.ndarray, held_out: np.ndarray) -> list[float]:
             rounds = [self._settings(point)["n_estimators"] for point in points]
             longest = points[0] | {"n_estimators": max(rounds), "nthread": threads // workers}
-            booster, tested = self._boost(longest, training, table, train), table[held_out]
+            booster, tested = self._boost(longest, training, table, train, over=over), table[held_out]
             predicted = [booster.inplace_predict(tested, iteration_range=(0, n)).argmax(1) for n in rounds]
             return [np.mean(classes == labels[held_out]) for classes in predicted]
 
         best: Point = {}
         if self.grid:
-            best = keep_search(self, search_grid(self.grid, ["n_estimators"], training, self.folds, score, workers))
+            try:
+                results = search_grid(self.grid, ["n_estimators"], training, self.folds, score, workers)
+            finally:
+                over.set()  # Ctrl-C reaches only this thread
+            best = keep_search(self, results)
         if self.patience is None:
             booster = self._boost(best, training, table, np.arange(len(labels)))
         else:
@@ -112,15 +128,21 @@ class XGBoost(Learner):
         return {name: getattr(self, name) for name in SETTINGS} | point
 
     def _boost(
-        self, point: Point, training: Training, table: np.ndarray, train: np.ndarray, held_out: np.ndarray | None = None
+        self,
+        point: Point,
+        training: Training,
+        table: np.ndarray,
+        train: np.ndarray,
+        held_out: np.ndarray | None = None,
+        over: Event | None = None,
     ) -> xgboost.Booster:
-        settings: Point = {"nthread": self.n_jobs} | self._settings(point)
+        settings: Point = {"nthread": effective_n_jobs(self.n_jobs)} | self._settings(point)
         rounds = settings.pop("n_estimators")
         shared: dict[str, Any] = {name: settings[name] for name in ("max_bin", "nthread")}
         matrix = xgboost.QuantileDMatrix(table[train], training.labels[train], **shared)
         settings |= {"objective": "multi:softprob", "num_class": training.classes, "seed": training.seed}
         if held_out is None:
-            return xgboost.train(settings, matrix, rounds)
+            return xgboost.train(settings, matrix, rounds, callbacks=[StopWhen(over)] if over else None)
         watched = xgboost.QuantileDMatrix(table[held_out], training.labels[held_out], ref=matrix, **shared)
         return xgboost.train(
             settings, matrix, rounds, evals=[(watched, "held")], early_stopping_rounds=self.patience, verbose_eval=False

@@ -60,8 +60,8 @@ class CNN(NetworkLearner):
         self.random_state = random_state
 
     def check_parameters(self) -> None:
-        super().check_parameters()
         check_architecture(self.architecture, self.width)
+        super().check_parameters()
 
     def _architecture(self) -> str:
         return self.architecture

@@ -10,7 +10,7 @@ from evolab.errors import InputError
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.features import Features
 from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
-from evolab.learners.parameters import check_count, check_text
+from evolab.learners.parameters import check_count, check_jobs, check_text
 
 OWN_SETTINGS = ("n_estimators", "max_depth", "max_features", "min_samples_leaf", "criterion", "class_weight")
 
@@ -51,6 +51,7 @@ class RandomForest(Learner):
     def check_parameters(self) -> None:
         check_count("folds", self.folds, least=2)
         check_count("size", self.size, optional=True)
+        check_jobs(self.n_jobs)
         check_text("features", self.features)
         check_grid(self.grid or {}, RandomForestClassifier().get_params())
         for point in grid_points(self.grid or {}):

@@ -35,3 +35,8 @@ def check_text(name: str, value: object) -> None:
 def check_flag(name: str, value: object, optional: bool = False) -> None:
     if value not in (True, False) and not (value is None and optional):
         raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
+def check_jobs(value: object) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or not value):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {value!r}.")

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from evolab.nets.blueprint import Blueprint
 
 LEAST_VARIANCE = 5e-4  # keeps a direction in which the patches hardly vary from being blown up
+RANDOM_SHARE = 0.3
 
 
 class Whitening(nn.Conv2d):
@@ -50,9 +51,14 @@ def airbench(blueprint: Blueprint) -> nn.Module:
 
 
 def _identity_at_first(inputs: int, outputs: int) -> nn.Module:
-    """Its first filters pass their inputs on unchanged, so the depth costs no steps at the start."""
+    """Its first filters pass their inputs on, so the depth costs no steps at the start.
+
+    They keep some of their random weights. Otherwise a constant channel, as grey pictures stored in colour give, would
+    reach every batch norm, and each would multiply its gradient a few hundred times.
+    """
     layer = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-    nn.init.dirac_(layer.weight.detach()[:inputs])
+    first = layer.weight.detach()[:inputs]
+    first.mul_(RANDOM_SHARE).add_(nn.init.dirac_(torch.empty_like(first)))
     return layer
 
 

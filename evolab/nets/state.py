@@ -1,7 +1,8 @@
 """A network's weights as plain arrays, and torch's global state kept out of results."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,8 +35,14 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
             yield
 
 
-def repeatable(device: str) -> AbstractContextManager:
+@contextmanager
+def repeatable(device: str) -> Iterator[None]:
     """cuDNN's choice of algorithms by timing would give other bytes on each run."""
-    if device != "cuda":
-        return nullcontext()
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    cudnn: Any = torch.backends.cudnn
+    # Not cudnn.flags, which raises for a user who has set fp32_precision.
+    settings = [(cudnn, "benchmark", False), (cudnn, "deterministic", True), (cudnn.conv, "fp32_precision", "ieee")]
+    with ExitStack() as stack:
+        for owner, name, value in settings if device == "cuda" else ():
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield

@@ -1,3 +1,6 @@
+from itertools import count
+from threading import Event
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -7,6 +10,7 @@ from xgboost import XGBClassifier
 
 import evolab
 from evolab.data.splits import hold_out, stratified_folds
+from evolab.learners.boosted_trees import XGBoost
 from evolab.learners.forest import staged_votes
 
 TABLE, LABELS = (part[:400] for part in load_digits(return_X_y=True))
@@ -75,6 +79,30 @@ def test_xgboost_folds_side_by_side_score_as_grid_search_cv_does():
     theirs = GridSearchCV(XGBClassifier(**settings), grid, cv=stratified_folds(LABELS, None, 3, 0)).fit(TABLE, LABELS)
     for key in ("params", "split0_test_score", "split2_test_score"):
         assert list(ours.cv_results_[key]) == list(theirs.cv_results_[key])
+
+
+def test_an_error_in_one_fold_stops_the_others(monkeypatch):
+    boost, calls, rounds, ended = XGBoost._boost, count(), [], Event()
+
+    def failing_second(self, *arguments, **options):
+        if next(calls):
+            raise KeyboardInterrupt
+        booster = boost(self, *arguments, **options)
+        rounds.append(booster.num_boosted_rounds())
+        ended.set()
+        return booster
+
+    monkeypatch.setattr(XGBoost, "_boost", failing_second)
+    with pytest.raises(KeyboardInterrupt):
+        XGBoost(grid={"n_estimators": [20_000]}, folds=2, n_jobs=2).fit(TABLE, LABELS)
+    assert ended.wait(120) and rounds[0] < 20_000
+
+
+@pytest.mark.parametrize("kind", ["random_forest", "xgboost"])
+@pytest.mark.parametrize("n_jobs", ["two", 1.5, 0])
+def test_a_bad_number_of_threads_is_refused(kind, n_jobs):
+    with pytest.raises(evolab.InputError, match="n_jobs must be"):
+        evolab.learner(kind, n_jobs=n_jobs).check_parameters()
 
 
 def test_a_bad_grid_is_refused_with_the_near_miss():

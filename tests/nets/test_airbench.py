@@ -27,6 +27,13 @@ def test_it_learns_from_few_images(stripes):
     assert airbench().fit(images[:45], labels[:45]).score(images[45:], labels[45:]) > 0.9
 
 
+@pytest.mark.parametrize("tint", [(1, 1, 1), (0, 1, 0)], ids=["grey", "green"])
+def test_it_learns_from_colour_images_whose_channels_repeat(tint):
+    data = evolab.load("fashion_sample", per_class=30)
+    images, labels = np.array(data.images) * np.array(tint, np.uint8), data.labels
+    assert airbench(epochs=3).fit(images[::2], labels[::2]).score(images[1::2], labels[1::2]) > 0.35
+
+
 def test_images_of_one_colour_give_numbers(stripes):
     blank = np.zeros_like(stripes[0])
     assert np.isfinite(airbench(epochs=2).fit(blank, stripes[1]).predict_proba(stripes[0])).all()

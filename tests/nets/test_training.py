@@ -14,7 +14,7 @@ from evolab.nets.blueprint import Blueprint
 from evolab.nets.inference import as_inputs, probabilities
 from evolab.nets.layers import channels_last
 from evolab.nets.recipes import RECIPES, Augmentation
-from evolab.nets.state import seeded, weights_of
+from evolab.nets.state import repeatable, seeded, weights_of
 from evolab.nets.step import Step, cross_entropy
 from evolab.nets.training import Watch, train, watched_epochs
 
@@ -74,6 +74,16 @@ def test_watching_changes_nothing_and_global_randomness_is_left_alone(stripes, d
     with seeded(123, device):
         watched = train(network(), *stripes, RECIPE, 0, device, Watch(stripes[0][:9], score))
     assert outcome(watched)[1] == outcome(alone)[1] != outcome(train(network(), *stripes, RECIPE, 1, device))[1]
+
+
+def test_repeatable_convolutions_leave_a_users_precision_as_it_was(monkeypatch):
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    for precision in ("ieee", "tf32"):
+        cudnn.conv.fp32_precision = precision  # the last is torch's default
+        with repeatable("cuda"):
+            assert (cudnn.benchmark, cudnn.deterministic, cudnn.conv.fp32_precision) == (False, True, "ieee")
+        assert (cudnn.benchmark, cudnn.deterministic, cudnn.conv.fp32_precision) == (True, False, precision)
 
 
 def test_watching_is_rationed():
