@@ -46,7 +46,8 @@ def row(found: Measurement) -> str:
         f"{ratio:.1f}x" if ratio else "",
         found.target + " **missed**" * missed,
     ]
-    result = found.quality + " **not as good**" * (not found.as_good)
+    result = found.quality or "needs a CUDA GPU" * (found.seconds is None)
+    result += " **not as good**" * (not found.as_good)
     if found.capture_seconds:
         result += f"; graph capture took {duration(found.capture_seconds)}"
     return f"| {' | '.join([*cells, result])} |"
@@ -54,7 +55,8 @@ def row(found: Measurement) -> str:
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - {*JOBS}:
-        sys.exit(f"Unknown benchmark {', '.join(unknown)}. Choose from: {', '.join(JOBS)}.")
+        print(f"Unknown benchmark {', '.join(unknown)}. Choose from: {', '.join(JOBS)}.", file=sys.stderr)
+        sys.exit(2)
     if "EVOLAB_BENCHMARK_CHILD" in os.environ:
         worse = False
         for found in import_module(f"benchmarks.{names[0]}").run():

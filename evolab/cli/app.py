@@ -19,7 +19,7 @@ def main(only: str | None = None) -> None:
     except (KeyboardInterrupt, SystemExit) as stop:
         if isinstance(stop, SystemExit) and stop.code != INTERRUPTED:  # typer turns Ctrl-C into this status
             raise
-        print("\nInterrupted. A study keeps its finished trials: run it again to go on.", file=sys.stderr)
+        print("\nInterrupted.", file=sys.stderr)
         sys.exit(INTERRUPTED)
     except InputError as error:
         _stop(str(error))

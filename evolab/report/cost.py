@@ -47,7 +47,7 @@ def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[s
     blocks = [
         "# Cost",
         f"{trials} took {total:,.0f} s in all, each on {threads} and the device `{run.device}`. "
-        "A stored trial counts with the time that it first took.",
+        "A stored trial counts with the time that it first took, and a resumed one with its last stretch only.",
         table(header, rows, left=2),
         "An ensemble's time includes its members'. Frozen features are extracted once, and not counted here.",
         f"Written on {processor()}, with Python {platform.python_version()}, {libraries}.",

@@ -17,7 +17,8 @@ def answers(analysis: Analysis) -> list[str]:
     blocks = []
     marked = any(answer.question.primary for answer in analysis.answers)
     for question, grouped in groupby(analysis.answers, key=lambda answer: answer.question):
-        ask = prose(question.ask) or f"Does {listing(map(code, question.challengers))} beat {code(question.b)}?"
+        verb = "Do" if len(question.challengers) > 1 else "Does"
+        ask = prose(question.ask) or f"{verb} {listing(map(code, question.challengers))} beat {code(question.b)}?"
         role = " (primary question)" if question.primary else " (exploratory)" * marked
         blocks.append("\n".join([f"**{ask}**{role}", "", *(f"- {_answer(analysis, a)}" for a in grouped)]))
     for name, findings in analysis.protocols.items():

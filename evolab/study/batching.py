@@ -6,6 +6,7 @@ depends on which trials were batched, and a batch that fails costs only its time
 
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class HeadStart:
     def run_task(self, data: TrialData, task: Task) -> Trial:
         from evolab.nets.checkpoint import write
 
-        write(cache_folder("checkpoints") / task.key, self.checkpoint)
+        write(_checkpoint(task), self.checkpoint)
         trial = run_task(data, task)
         return replace(trial, seconds=trial.seconds + self.seconds)
 
@@ -37,12 +38,12 @@ class HeadStart:
 def head_starts(
     executor: Executor, tasks: list[Task], time_limit: float | None, deadline: float | None
 ) -> dict[str, HeadStart]:
-    """By key, for the tasks whose searches could be batched."""
+    """By key, for the tasks whose searches could be batched. One that was interrupted goes on from its own state."""
     alike: dict[str, list[Task]] = {}
     for task in tasks:
         device = task.spec.parameters.get("device", "auto")
         on_gpu = task.defaults["device"] == BATCHING_DEVICE and device in ("auto", BATCHING_DEVICE)
-        if on_gpu and task.spec.kind == "es_mlp" and not task.spec.tune:
+        if on_gpu and task.spec.kind == "es_mlp" and not task.spec.tune and not _checkpoint(task).exists():
             alike.setdefault(digest(task.spec), []).append(task)
     batches = [group[at : at + MOST_RUNS] for group in alike.values() for at in range(0, len(group), MOST_RUNS)]
     limit = time_limit and time_limit + START_SECONDS
@@ -53,6 +54,10 @@ def head_starts(
         else:
             starts |= answer
     return starts
+
+
+def _checkpoint(task: Task) -> Path:
+    return cache_folder("checkpoints") / task.key
 
 
 def _search(data: TrialData, tasks: list[Task]) -> dict[str, HeadStart]:

@@ -6,7 +6,7 @@ import tomllib
 from typing import Any
 
 from evolab.errors import InputError, unknown
-from evolab.study.definition import parse_study
+from evolab.study.definition import Study, parse_study
 from evolab.study.options import Options, with_nones
 
 
@@ -45,6 +45,9 @@ def _set(table: dict[str, Any], change: str) -> None:
     except tomllib.TOMLDecodeError:
         value = match[2]  # a bare word: the shell has eaten its quotes
     *parents, last = match[1].split(".")
+    if not parents and last not in Study.__struct_fields__:
+        refusal = unknown("key", last, Study.__struct_fields__)
+        raise InputError(f"{refusal} For a learner's parameter, write --set learners.ID.{last}=VALUE.")
     if len(parents) > 1 and parents[0] in ("learners", "protocols") and parents[1] not in table.get(parents[0], ()):
         raise unknown(f"name in --set {parents[0]}", parents[1], table.get(parents[0], ()))
     target: Any = table

@@ -12,7 +12,7 @@ from evolab.folders import cache_home
 
 PARTS = {
     "trials": "predictions and curves of finished fits",
-    "checkpoints": "the last epoch of unfinished fits",
+    "checkpoints": "the state of unfinished fits",
     "images": "decoded datasets",
     "features": "features from pretrained backbones",
     "audits": "duplicate searches",

@@ -39,6 +39,7 @@ pytestmark = pytest.mark.usefixtures("project", "in_process")
         ("predict data.npz data.npz", "not an evolab model"),
         ("fit data.npz --learner sklearn.linear_model:Ridge --out m", "is a regressor"),
         ("cache --days 3", "what --prune deletes"),
+        ("fit data.npz --learner cnn --set width=8 --out m", "write --set learners.ID.width=VALUE"),
         ("diff a b", "neither a report folder"),
         pytest.param(
             "study s --device cuda",

@@ -64,6 +64,16 @@ def test_searches_that_cannot_share_a_batch_run_alone(monkeypatch, runs, setting
     assert runs == [1] * 7
 
 
+def test_an_interrupted_trial_keeps_its_own_checkpoint(monkeypatch, runs, in_process):
+    monkeypatch.setattr(batching, "BATCHING_DEVICE", "cpu")
+    evolab.run(study(), device="cpu")
+    forget(7)
+    (cache_folder("checkpoints") / in_process[0].key).write_bytes(b"cut short")
+    runs.clear()
+    evolab.run("s.toml", device="cpu")
+    assert (sum(runs[:-1]), runs[-1]) == (6, 1)
+
+
 def test_a_failed_batch_is_named_and_its_trials_search_alone(monkeypatch, runs, capsys):
     def out_of_memory(searches):
         raise RuntimeError("out of memory")
