@@ -51,3 +51,6 @@ def run() -> Iterator[Measurement]:
         np.savez(folder / "classes.npz", x=images, y=np.arange(12_000) % 200)
         (folder / "classes.toml").write_text(MANY_CLASSES)
         yield command("A 200-class study of 12,000 images, cold", "study classes.toml")
+
+        shutil.rmtree(folder / "cache")
+        yield command("`evolab compare dogs10`, cold, at the default budget", "compare dogs10", "300 s")
