@@ -1,10 +1,19 @@
 """Errors that the user can act on. The command line prints them as one message."""
 
 import errno
+import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Control characters but the newline, the marks that reorder a line, and a file name's undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# torch's allocators for the CPU and for Apple's GPUs, CUDA's libraries and XGBoost raise errors of no special type.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|_STATUS_ALLOC_FAILED|bad_alloc|"
+    r"^Invalid buffer size"
+)
 
 
 class InputError(ValueError):
@@ -21,3 +30,20 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     near = get_close_matches(str(name), known, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
     return InputError(f"Unknown {what} {name!r}. {hint}")
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters written as escapes, so that a file's name cannot steer the terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether `error`, or one that it was raised from, says that the machine's or a GPU's memory ran out."""
+    if error is None:
+        return False
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return True
+    if isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+        return True
+    from_library = isinstance(error, RuntimeError) or type(error).__name__ == "XGBoostError"
+    return (from_library and bool(_OUT_OF_MEMORY.search(str(error)))) or is_out_of_memory(error.__cause__)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from evolab.errors import DISK_FULL, InputError
+from evolab.errors import DISK_FULL, InputError, is_out_of_memory, printable
 from evolab.memory import huge_page_variables
 
 INTERRUPTED = 130
@@ -21,18 +21,22 @@ def main(only: str | None = None) -> None:
             raise
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(INTERRUPTED)
-    except InputError as error:
-        _stop(str(error))
-    except OSError as error:
-        if error.errno in DISK_FULL:
-            _stop("The disk is full. Finished trials and any earlier report are intact: free some space and run again.")
-        _stop(
-            f"Cannot use {error.filename}: {os.strerror(error.errno)}."
-            if error.filename and error.errno
-            else str(error)
-        )
+    except Exception as error:
+        message = _explanation(error)
+        if message is None:
+            raise
+        print(f"Error: {printable(message)}", file=sys.stderr)
+        sys.exit(2)
 
 
-def _stop(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
-    sys.exit(2)
+def _explanation(error: Exception) -> str | None:
+    """None for an error that the user cannot act on, whose traceback is wanted."""
+    if isinstance(error, InputError) and "memory" in str(error):
+        return str(error)  # it gives more exact advice than the line below
+    if is_out_of_memory(error):
+        return "evolab ran out of memory. Close other programs, or use fewer or smaller images or a smaller batch_size."
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return "The disk is full. Finished trials and any earlier report are intact: free some space and run again."
+    if isinstance(error, OSError) and error.filename and error.errno:
+        return f"Cannot use {error.filename}: {os.strerror(error.errno)}."
+    return str(error) if isinstance(error, InputError | OSError) else None

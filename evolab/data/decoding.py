@@ -20,6 +20,7 @@ from evolab.data.dataset import Skipped, row_digest
 from evolab.data.pixels import MAX_NATIVE_SIDE, decode, readable_formats
 from evolab.data.source import Listing, UnusableError
 from evolab.errors import InputError
+from evolab.machine import cores
 
 MAX_THREADS = 16
 BATCH_BYTES = 2**28
@@ -107,8 +108,7 @@ def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.n
 def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[tuple[np.ndarray, bool] | str]:
     """Each row decoded, or the reason why it cannot be."""
     attempt = partial(_attempt, listing=listing, shape=request.shape)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, MAX_THREADS)
+    threads = min(cores(), MAX_THREADS)
     raws = listing.fetch(rows)
     progress = tqdm(total=len(rows), desc="Reading images", delay=2, leave=False, disable=None)
     readable_formats()  # registers plug-ins before threads can race to

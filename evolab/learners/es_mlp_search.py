@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
@@ -13,6 +12,7 @@ from evolab.evolve.objectives import LinearLoss, NetworkLoss
 from evolab.evolve.search import Result, Search
 from evolab.evolve.settings import DISTRIBUTIONS, Settings
 from evolab.learners.mlp_inputs import Batches, Inputs
+from evolab.machine import process_memory
 from evolab.nets.checkpoint import Checkpoint, Part
 from evolab.nets.perceptron import Perceptron
 from evolab.replay import repays
@@ -106,7 +106,7 @@ class WeightSearch:
     def _check_memory(self) -> None:
         needed = 4 * self.genes * (3 * self.course.settings.mu + 5 * self.course.settings.offspring)
         device = self.weights[0].device
-        memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+        memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else process_memory()
         if needed > memory:
             raise InputError(
                 f"Evolving {self.genes:,} weights needs about {needed / 1e9:.0f} GB, and there are {memory / 1e9:.0f}. "

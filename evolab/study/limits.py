@@ -1,11 +1,9 @@
 """Refusing an oversized study from its file alone, before anything of its size is built."""
 
-import resource
 from functools import cache
 
-import psutil
-
 from evolab.errors import InputError
+from evolab.machine import process_memory
 from evolab.study.definition import Study
 from evolab.study.plan import MAX_TRIALS, MEMORY_SHARE
 
@@ -39,13 +37,9 @@ def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
         needed += fits * (8 * rows + (4 * classes * rows // protocol.folds if protocol.folds else 0))
     if max(trials, largest) > MAX_TRIALS:
         raise InputError(f"This study needs over {MAX_TRIALS:,} trials. Use fewer repeats, learners or members.")
-    if needed > MEMORY_SHARE * _memory():
+    memory = process_memory()
+    if needed > MEMORY_SHARE * memory:
         raise InputError(
-            f"This study's splits and predictions need {needed / 1e9:.1f} GB, over half of the {_memory() / 1e9:.1f} "
+            f"This study's splits and predictions need {needed / 1e9:.1f} GB, over half of the {memory / 1e9:.1f} "
             "GB of memory that it may use. Use fewer repeats, learners or images."
         )
-
-
-def _memory() -> int:
-    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min([psutil.virtual_memory().total, *(cap for cap in caps if cap != resource.RLIM_INFINITY)])

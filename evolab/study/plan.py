@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 from msgspec.structs import replace
 
 from evolab.data.dataset import Dataset
 from evolab.errors import InputError
 from evolab.learners.seeds import replica_seeds
+from evolab.machine import process_memory
 from evolab.study.definition import Study
 from evolab.study.digests import digest
 from evolab.study.joining import Join
@@ -48,7 +48,7 @@ class Planner:
         self._sources: dict[str, str] = {}
         self._identities: dict[str, str] = {}
         self._trials = self._bytes = 0
-        self._memory = MEMORY_SHARE * psutil.virtual_memory().total
+        self._memory = MEMORY_SHARE * process_memory()
 
     def plan(self, specs: dict[str, Spec], protocols: dict[str, Splits]) -> Plan:
         self._check_limits(sum(len(p.splits) * _least_fits(specs[n]) for p in protocols.values() for n in p.learners))
