@@ -13,6 +13,7 @@ from torch import Tensor
 
 from benchmarks.measure import Measurement, captures, devices, timed
 from evolab.evolve import Settings, minimize
+from evolab.evolve.evotorch_import import import_evotorch
 from evolab.evolve.objectives import LinearLoss
 
 PAPER = Settings()
@@ -49,6 +50,7 @@ def rates(genes: int) -> tuple[float, float]:
 
 def with_evotorch(hidden: Tensor, labels: Tensor, job: Job, generations: int) -> float:
     os.environ.setdefault("EVOTORCH_VERBOSE_LEVEL", "0")
+    import_evotorch()
     from evotorch import Problem, SolutionBatch
     from evotorch.algorithms import GeneticAlgorithm
     from evotorch.operators import CopyingOperator

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from evolab.errors import InputError
+from evolab.evolve.evotorch_import import import_evotorch
 from evolab.evolve.strategy import Opening
 
 ELITE = 0.25
@@ -18,7 +19,7 @@ ELITE = 0.25
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """EvoTorch logs each new problem to stdout, and warns of torch's deprecations as it is imported."""
+    """EvoTorch logs each new problem to stdout, and torch warns of the way it copies tensors."""
     level = logging.root.manager.disable
     logging.disable(max(level, logging.WARNING))
     try:
@@ -39,13 +40,12 @@ class _Run:
     """One EvoTorch searcher turned into ask and tell, so that a single call can score the candidates of all runs."""
 
     def __init__(self, strategy: str, centre: Tensor, step: float, count: int, seed: int) -> None:
-        from evotorch import Problem, algorithms
-
+        evotorch = import_evotorch()
         self.strategy, self.count = strategy, count
         # PGPE samples mirrored pairs; an odd evaluation left over goes to the centre.
         self.size = count - count % 2 if strategy == "pgpe" else count
         self.losses = centre.new_zeros(self.size)
-        problem = Problem(
+        problem = evotorch.Problem(
             "min",
             lambda _: self.losses,
             solution_length=len(centre),
@@ -63,7 +63,7 @@ class _Run:
             "cem": {"parenthood_ratio": ELITE, "stdev_max_change": 0.2},
             "cmaes": {"separable": True},
         }
-        algorithm = getattr(algorithms, strategy.upper())
+        algorithm = getattr(evotorch.algorithms, strategy.upper())
         self.searcher = algorithm(problem, popsize=self.size, center_init=centre, stdev_init=step, **choices[strategy])
 
     def ask(self) -> Tensor:
