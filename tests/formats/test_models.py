@@ -1,0 +1,64 @@
+"""Models as released formats wrote them, from scripts/make_model_fixtures.py. They are never rewritten."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import evolab
+from evolab.learners import backbone_features
+from evolab.learners.registry import ADAPTER, LEARNERS
+from evolab.learners.transfer import HEADS
+from evolab.models import archive
+from evolab.nets.architectures import WIDTHS
+from evolab.nets.recipes import RECIPES
+
+FORMATS = Path(__file__).parent
+MODELS = sorted(FORMATS.glob("*/models/*.evolab"))
+TRUSTED = [f"own_networks:{name}" for name in ("Logits", "EndsInSoftmax")]
+
+
+@pytest.fixture(autouse=True)
+def float32(monkeypatch):
+    monkeypatch.setattr(backbone_features, "has_bfloat16", lambda device: False)
+
+
+@pytest.fixture(autouse=True)
+def own_networks(monkeypatch):
+    monkeypatch.syspath_prepend(FORMATS)
+
+
+def samples_for(model, path):
+    with np.load(path.with_name("samples.npz")) as kinds:
+        return next(samples for samples in kinds.values() if list(samples.shape[1:]) == model.sample_shape_)
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+def test_a_stored_model_predicts_as_it_did_and_so_does_its_copy(path, tmp_path):
+    model, expected = evolab.load_model(path, TRUSTED), np.load(path.with_suffix(".npy"))
+    assert expected.std(axis=0).max() > 0.02
+    assert model.classes_.tolist() == ["a", "b", "猫"]
+    evolab.save_model(model, tmp_path / "copy")
+    for loaded in (model, evolab.load_model(tmp_path / "copy", TRUSTED)):
+        np.testing.assert_allclose(loaded.predict_proba(samples_for(model, path)), expected, atol=1e-4)
+
+
+def test_the_first_stored_vote_of_every_learner_predicts_as_it_did():
+    model, expected = evolab.load_model(FORMATS / "1/every_learner.evolab"), np.load(FORMATS / "1/expected.npz")
+    assert model.classes_.tolist() == ["a", "b", "猫"]
+    for member, probabilities in zip(model.members_, expected["probabilities"], strict=True):
+        # This file's backbone was run in bfloat16.
+        tolerance = 0.1 if hasattr(member, "backbone_") else 1e-4
+        np.testing.assert_allclose(member.predict_proba(expected["images"]), probabilities, atol=tolerance)
+
+
+def test_every_learner_architecture_recipe_and_head_has_a_fixture():
+    models = [evolab.load_model(path, TRUSTED) for path in MODELS]
+    classes = {f"{type(model).__module__}:{type(model).__name__}" for model in models}
+    assert classes >= {ADAPTER, *(entry.path for entry in LEARNERS.values())}
+    for parameter, choices in (("architecture", WIDTHS), ("recipe", RECIPES), ("head", HEADS)):
+        assert {getattr(model, parameter, None) for model in models} >= set(choices)
+
+
+def test_the_current_format_has_fixtures():
+    assert str(archive.FORMAT) in {path.parents[1].name for path in MODELS}
