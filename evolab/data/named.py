@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
-from evolab.data.download import Remote
-
 DOGS10_SYNSETS = (
     *("n02085620", "n02099601", "n02106166", "n02107142", "n02108551"),
     *("n02108915", "n02110185", "n02110806", "n02111889", "n02113799"),
 )
 IDX_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
+
+
+@dataclass(frozen=True)
+class Remote:
+    urls: tuple[str, ...]  # of one and the same file, in the order in which they are tried
+    checksum: str  # "sha256:..." or "md5:..."
+    file: str  # where it lies under EVOLAB_DATA/downloads, and under a mirror
 
 
 @dataclass(frozen=True)
@@ -20,21 +25,30 @@ class Named:
     rows: int | None = None  # in the complete set, so that a reduced copy cannot pass for it
 
 
-def _idx(address: str, folder: str, *checksums: str) -> tuple[Remote, ...]:
+def _remote(addresses: tuple[str, ...], folder: str, file: str, checksum: str) -> Remote:
+    return Remote(tuple(f"{address}/{file}" for address in addresses), checksum, f"{folder}/{file.partition('?')[0]}")
+
+
+def _idx(addresses: tuple[str, ...], folder: str, *checksums: str) -> tuple[Remote, ...]:
     pairs = zip(IDX_FILES, checksums, strict=True)
-    return tuple(Remote(f"{address}/{file}.gz", f"md5:{md5}", f"{folder}/{file}.gz") for file, md5 in pairs)
+    return tuple(_remote(addresses, folder, f"{file}.gz", f"md5:{md5}") for file, md5 in pairs)
 
 
-def _remote(address: str, folder: str, file: str, checksum: str) -> Remote:
-    return Remote(f"{address}/{file}", checksum, f"{folder}/{file.partition('?')[0]}")
+def _stanford(file: str, archived_at: str, sha256: str) -> Remote:
+    """Stanford's host is often down, so the Internet Archive's copy comes second. `id_` asks for it unaltered."""
+    home = "http://vision.stanford.edu/aditya86/ImageNetDogs"
+    addresses = (home, f"https://web.archive.org/web/{archived_at}id_/{home}")
+    return _remote(addresses, "stanford_dogs", file, f"sha256:{sha256}")
 
 
-_STANFORD = ("http://vision.stanford.edu/aditya86/ImageNetDogs", "stanford_dogs")
-_OXFORD = ("https://www.robots.ox.ac.uk/~vgg/data/flowers/102", "flowers102")
-_TORONTO = ("https://www.cs.toronto.edu/~kriz", "cifar")
-_CALTECH = ("https://data.caltech.edu/records/65de6-vp158/files", "cub")
-_DOGS = _remote(*_STANFORD, "images.tar", "sha256:a443fc2f9a851aa1a7b8e4fa4af94b8459fce2c9f5a2f4dd4669cf9673a4ec58")
-_LISTS = _remote(*_STANFORD, "lists.tar", "sha256:34b47cacd9a98b5d150e084f24d29391c084c55272295ec65c85651bc35f4d6c")
+_OXFORD = (
+    ("https://www.robots.ox.ac.uk/~vgg/data/flowers/102", "https://thor.robots.ox.ac.uk/flowers/102"),
+    "flowers102",
+)
+_TORONTO = (("https://www.cs.toronto.edu/~kriz", "https://cave.cs.toronto.edu/kriz"), "cifar")
+_CALTECH = (("https://data.caltech.edu/records/65de6-vp158/files",), "cub")
+_DOGS = _stanford("images.tar", "20250724000413", "a443fc2f9a851aa1a7b8e4fa4af94b8459fce2c9f5a2f4dd4669cf9673a4ec58")
+_LISTS = _stanford("lists.tar", "20241221112710", "34b47cacd9a98b5d150e084f24d29391c084c55272295ec65c85651bc35f4d6c")
 _BIRDS = _remote(
     *_CALTECH, "CUB_200_2011.tgz?download=1", "sha256:0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081"
 )
@@ -47,7 +61,7 @@ NAMED = {
         "mnist",
         "MNIST/raw",
         _idx(
-            "https://ossci-datasets.s3.amazonaws.com/mnist",
+            ("https://ossci-datasets.s3.amazonaws.com/mnist", "https://storage.googleapis.com/cvdf-datasets/mnist"),
             "mnist",
             "f68b3c2dcbeaaa9fbdd348bbdeb94873",
             "d53e105ee54ea40749a09fcbcd1e9432",
@@ -61,7 +75,10 @@ NAMED = {
         "fashion_mnist",
         "FashionMNIST/raw",
         _idx(
-            "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+            (
+                "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+                "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion",
+            ),
             "fashion_mnist",
             "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
             "25c81989df183df01b3e8a0aad5dffbe",

@@ -1,12 +1,43 @@
+import socket
+import threading
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 from PIL import Image
+
+from tests.data.file_server import FileServer
 
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     monkeypatch.setenv("EVOLAB_OFFLINE", "1")
     monkeypatch.delenv("EVOLAB_MIRROR", raising=False)
+    monkeypatch.setenv("no_proxy", "*")
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        if host != "127.0.0.1":
+            pytest.fail(f"A test tried to reach {host}.")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+@pytest.fixture
+def serve(offline, monkeypatch):
+    """Starts a `FileServer` on loopback with each call. Downloads are allowed, and do not pause between tries."""
+    monkeypatch.delenv("EVOLAB_OFFLINE")
+    monkeypatch.setattr("evolab.data.download.PAUSE_SECONDS", (0, 0, 0))
+    with ExitStack() as stack:
+
+        def start(files=None, **faults):
+            server = stack.enter_context(FileServer(files or {}, **faults))
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            stack.callback(server.shutdown)
+            return server
+
+        yield start
 
 
 @pytest.fixture(scope="session")

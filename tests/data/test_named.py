@@ -4,10 +4,7 @@ import io
 import pickle
 import struct
 import tarfile
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,36 +19,19 @@ BREEDS = ("n02085620-Chihuahua", "n02110806-basenji", "n02088364-beagle")
 
 
 @pytest.fixture
-def mirror(monkeypatch):
-    """A loopback server; `offer` makes it serve small stand-ins for a named set's files."""
-    state = SimpleNamespace(files={}, cut=False, requests=0)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.requests += 1
-            body = state.files.get(self.path[1:], b"")
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body[: len(body) // 2] if state.cut else body)
-
-        def log_message(self, *arguments):
-            pass
+def mirror(serve, monkeypatch):
+    """A server as EVOLAB_MIRROR; `offer` makes it serve small stand-ins for a named set's files."""
+    server = serve()
 
     def offer(name, *contents, rows=None):
         pairs = list(zip(NAMED[name].remotes, contents, strict=True))
-        state.files.update({remote.file: content for remote, content in pairs})
-        remotes = [replace(remote, checksum=hashlib.sha256(content).hexdigest()) for remote, content in pairs]
+        server.files.update({remote.file: content for remote, content in pairs})
+        remotes = [replace(remote, checksum=f"md5:{hashlib.md5(content).hexdigest()}") for remote, content in pairs]
         monkeypatch.setitem(NAMED, name, replace(NAMED[name], remotes=tuple(remotes), rows=rows))
 
-    state.offer = offer
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("EVOLAB_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.delenv("EVOLAB_OFFLINE")
-        yield state
-        server.shutdown()
+    server.offer = offer
+    monkeypatch.setenv("EVOLAB_MIRROR", server.url)
+    return server
 
 
 def tar(members):
@@ -89,15 +69,16 @@ def test_fashion_sample_is_in_the_package():
 def test_dogs10_is_cut_from_the_download_once(mirror, dogs):
     mirror.offer("dogs10", dogs)
     assert load("dogs10").classes == load("dogs10", 8).classes == ("Chihuahua", "basenji")
-    assert mirror.requests == 1
+    assert len(mirror.requests) == 1
 
 
 def test_a_cut_download_is_unavailable_and_the_next_succeeds(mirror, dogs):
     mirror.offer("dogs10", dogs)
-    mirror.cut = True
+    mirror.cut = len(dogs) // 2
+    mirror.ranges = False
     with pytest.raises(UnavailableError, match="cut short"):
         load("dogs10")
-    mirror.cut = False
+    mirror.cut = None
     assert len(load("dogs10").names) == 4
 
 
@@ -115,7 +96,7 @@ def test_missing_on_the_server_or_offline_is_unavailable(mirror, monkeypatch):
     monkeypatch.setenv("EVOLAB_OFFLINE", "1")
     with pytest.raises(UnavailableError, match="EVOLAB_OFFLINE"):
         load("dogs10")
-    assert mirror.requests == 1
+    assert len(mirror.requests) == 1
 
 
 def test_a_tar_member_cannot_leave_its_folder(mirror):
@@ -185,7 +166,7 @@ def test_addresses_and_checksums_are_those_of_torchvision():
     from torchvision import datasets
 
     def listed(name):
-        return {(remote.url, remote.checksum.removeprefix("md5:")) for remote in NAMED[name].remotes}
+        return {(remote.urls[0], remote.checksum.removeprefix("md5:")) for remote in NAMED[name].remotes}
 
     for name, kind in (("mnist", datasets.MNIST), ("fashion_mnist", datasets.FashionMNIST)):
         assert listed(name) == {(kind.mirrors[0] + file, md5) for file, md5 in kind.resources}
@@ -193,3 +174,11 @@ def test_addresses_and_checksums_are_those_of_torchvision():
         assert (listed(name), NAMED[name].folder) == ({(kind.url, kind.tgz_md5)}, kind.base_folder)
     flowers = datasets.Flowers102
     assert listed("flowers102") == {(flowers._download_url_prefix + f, md5) for f, md5 in flowers._file_dict.values()}
+
+
+def test_stanford_dogs_has_the_internet_archive_as_its_second_address():
+    home = "http://vision.stanford.edu/aditya86/ImageNetDogs"
+    lists, images = NAMED["dogs120"].remotes
+    assert lists.urls == (f"{home}/lists.tar", f"https://web.archive.org/web/20241221112710id_/{home}/lists.tar")
+    assert images.urls == (f"{home}/images.tar", f"https://web.archive.org/web/20250724000413id_/{home}/images.tar")
+    assert NAMED["dogs10"].remotes == (images,)
