@@ -1,19 +1,28 @@
 """XGBoost, stopped early on a part of the training rows."""
 
+from contextlib import suppress
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xgboost
 from joblib import effective_n_jobs
 from scipy.special import softmax
 
 from evolab.data.rows import Samples
 from evolab.data.splits import hold_out
+from evolab.errors import UnavailableError
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.features import Features
 from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
 from evolab.learners.parameters import check_count, check_jobs, check_number, check_text
+from evolab.learners.xgboost_import import import_xgboost
+
+if TYPE_CHECKING:
+    import xgboost
+
+# Loading it now keeps that time out of a fit. Where it cannot be loaded, the fit says so and a study goes on.
+with suppress(UnavailableError):
+    import_xgboost()
 
 FRACTIONS = ("learning_rate", "subsample", "colsample_bytree")
 PENALTIES = ("min_child_weight", "reg_lambda")
@@ -21,13 +30,10 @@ SETTINGS = ("n_estimators", "max_depth", "max_bin", *FRACTIONS, *PENALTIES)
 COPIED_BYTES = 2**30  # of the table, over all folds that are fitted at once
 
 
-class StopWhen(xgboost.callback.TrainingCallback):
-    def __init__(self, event: Event) -> None:
-        super().__init__()
-        self.event = event
-
-    def after_iteration(self, *_: Any) -> bool:
-        return self.event.is_set()
+def _stop_when(event: Event) -> "xgboost.callback.TrainingCallback":
+    callback = import_xgboost().callback.TrainingCallback()
+    callback.after_iteration = lambda *_: event.is_set()
+    return callback
 
 
 class XGBoost(Learner):
@@ -89,6 +95,7 @@ class XGBoost(Learner):
                     check_count(name, value, least=2 if name == "max_bin" else 1)
 
     def _fit(self, training: Training) -> None:
+        import_xgboost()  # fails before any features are computed
         self.features_ = Features(self.features, self.size, device=self.device).fit(training.samples)
         table, labels = self.features_.transform(training.samples), training.labels
         # XGBoost's own threads gain little on a small table, so whole folds go side by side.
@@ -135,14 +142,15 @@ class XGBoost(Learner):
         train: np.ndarray,
         held_out: np.ndarray | None = None,
         over: Event | None = None,
-    ) -> xgboost.Booster:
+    ) -> "xgboost.Booster":
+        xgboost = import_xgboost()
         settings: Point = {"nthread": effective_n_jobs(self.n_jobs)} | self._settings(point)
         rounds = settings.pop("n_estimators")
         shared: dict[str, Any] = {name: settings[name] for name in ("max_bin", "nthread")}
         matrix = xgboost.QuantileDMatrix(table[train], training.labels[train], **shared)
         settings |= {"objective": "multi:softprob", "num_class": training.classes, "seed": training.seed}
         if held_out is None:
-            return xgboost.train(settings, matrix, rounds, callbacks=[StopWhen(over)] if over else None)
+            return xgboost.train(settings, matrix, rounds, callbacks=[_stop_when(over)] if over else None)
         watched = xgboost.QuantileDMatrix(table[held_out], training.labels[held_out], ref=matrix, **shared)
         return xgboost.train(
             settings, matrix, rounds, evals=[(watched, "held")], early_stopping_rounds=self.patience, verbose_eval=False
