@@ -1,11 +1,45 @@
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from evolab.study.syntax import parse
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+REQUIREMENTS = [Requirement(line) for line in PROJECT["dependencies"] + PROJECT["optional-dependencies"]["onnx"]]
+DEVELOPMENT = [Requirement(line) for line in PROJECT["optional-dependencies"]["dev"]]
+
+
+def test_every_library_that_evolab_imports_is_declared():
+    imported = {name.partition(".")[0] for path in (ROOT / "evolab").rglob("*.py") for name in parse(path)[1]}
+    foreign = imported - sys.stdlib_module_names - {"evolab", ""}
+    declared = {canonicalize_name(requirement.name) for requirement in REQUIREMENTS}
+    providers = packages_distributions()
+    undeclared = [name for name in foreign if declared.isdisjoint(map(canonicalize_name, providers.get(name, [name])))]
+    assert {"torch", "sklearn", "ray"} <= foreign
+    assert not undeclared
+
+
+def test_every_requirement_has_a_floor_for_make_test_lowest():
+    for requirement in REQUIREMENTS + DEVELOPMENT:
+        assert ">=" in {specifier.operator for specifier in requirement.specifier}, requirement
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"),
+    [("numpy", "2.1.3"), ("onnxscript", "0.5.7"), ("xgboost", "3.1.3"), ("xgboost-cpu", "3.1.3")],
+)
+def test_versions_that_do_not_work_cannot_be_installed(name, broken):
+    allowed = [broken in each.specifier for each in REQUIREMENTS + DEVELOPMENT if each.name == name]
+    assert allowed
+    assert not any(allowed)
 
 
 def test_the_wheel_holds_all_that_evolab_needs_away_from_the_checkout(tmp_path):
