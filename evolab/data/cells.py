@@ -16,6 +16,7 @@ from evolab.errors import InputError
 
 HEAD_ROWS = 50
 END = "\uffff"  # read after the last line: an open quote swallows it, as it does every row after the quote
+SEPARATOR_HINT = re.compile(r"sep=.?$")  # Excel's, above the header
 # Short files are too little evidence to choose among every encoding there is.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -30,7 +31,7 @@ def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row], 
     else:
         encoding, delimiter = _text_format(file, columns)
         lines = _text_rows(file, encoding, delimiter)
-    stripped = ((line, [composed(cell).strip("\ufeff\u200b\0").strip() for cell in cells]) for line, cells in lines)
+    stripped = ((line, _stripped(cells)) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
@@ -43,16 +44,24 @@ def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row], 
 
     def body() -> Iterator[Row]:
         for line, cells in chain(head[start + 1 :], rows):
-            if any(cells[len(header) :]):
-                raise InputError(
-                    f"Line {line} of {file.name} has {len(cells)} cells under {len(header)} headers. "
-                    "Put quotes around a cell that holds the separator."
-                )
-            cells = (cells + [""] * len(header))[: len(header)]
+            if len(cells) != len(header):
+                if any(cells[len(header) :]):
+                    raise InputError(
+                        f"Line {line} of {file.name} has {len(cells)} cells under {len(header)} headers. "
+                        "Put quotes around a cell that holds the separator."
+                    )
+                cells = (cells + [""] * len(header))[: len(header)]
             if cells != header:  # repeated where files were joined
                 yield line, cells
 
     return header, body(), delimiter
+
+
+def _stripped(cells: list[str]) -> list[str]:
+    joined = "".join(cells)
+    if joined.isascii() and "\0" not in joined:  # the usual case, and several times as fast
+        return list(map(str.strip, cells))
+    return [composed(cell).strip("\ufeff\u200b\0").strip() for cell in cells]
 
 
 def _known_headers(columns: Columns) -> set[str]:
@@ -93,7 +102,7 @@ def _text_rows(file: Path, encoding: str, delimiter: str) -> Iterator[Row]:
                         raise csv.Error("the last cell never ends")
                     return
                 line = reader.line_num
-                if not (cells and re.match(r"sep=.?$", cells[0])):  # Excel's hint, above the header
+                if not (cells and SEPARATOR_HINT.match(cells[0])):
                     yield line, cells
         except csv.Error:
             raise InputError(f"{file.name} has an open quote after line {line}. Close or remove it.") from None

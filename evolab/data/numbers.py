@@ -1,10 +1,13 @@
-"""Cells of a feature table as numbers, whichever decimal mark they use."""
+"""Cells of a sheet as numbers, whichever decimal mark they use."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from evolab.errors import InputError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—", "."}
 LEAST_COUNTED = 20  # rows; in fewer, a feature could rise by one each time by chance
+BLOCK_CELLS = 4096
 _WORDS = {"true": 1.0, "false": 0.0}
 _SPELLING = str.maketrans({"−": "-", "–": "-", "'": "", "\u2019": "", " ": ""})
 # With a decimal point and grouping commas; with a decimal comma and grouping points.
@@ -22,56 +26,111 @@ _NUMBER = [
     for group, mark in ((",", r"\."), (r"\.", ","))
 ]
 
+Cell = tuple[int, str]
+"""A line number and the text of a cell on it."""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: np.ndarray  # (rows, columns), with NaN for a missing cell and for text
+    counts: np.ndarray  # of the numbers in each column
+    text: dict[int, Cell]  # each column's first cell that is no number
+
+
+def parse_numbers(
+    file: str, width: int, rows: Iterable[tuple[int, list[str]]], delimiter: str, scratch: IO[bytes], dtype: type
+) -> Numbers:
+    """The values are mapped from `scratch`, so a table may be larger than memory.
+
+    Each row is stored as read with a decimal point and as read with a decimal comma; the whole table decides.
+    """
+    reader, counts, count = _Reader(delimiter), np.zeros(width, np.int64), 0
+    rows = iter(rows)
+    while block := list(islice(rows, max(1, BLOCK_CELLS // max(1, width)))):
+        readings = reader.read(block)
+        counts += (~np.isnan(readings).all(axis=1)).sum(axis=0)
+        with np.errstate(over="ignore"):
+            scratch.write(readings.astype(dtype).tobytes())
+        count += len(block)
+    scratch.flush()
+    mark = reader.decimal_mark(file)
+    if not count * width:
+        return Numbers(np.empty((count, width), dtype), counts, reader.text)
+    return Numbers(np.asarray(np.memmap(scratch, dtype, "r", shape=(count, 2, width)))[:, mark], counts, reader.text)
+
+
+class _Reader:
+    """Reads cells both ways, and gathers the evidence for each decimal mark."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter
+        self.text: dict[int, Cell] = {}
+        self.proof: list[Cell | None] = [None, None]  # the first cell that only this decimal mark explains
+        self.doubt: Cell | None = None  # the first cell, such as "1,234", that could be read both ways
+
+    def read(self, block: list[tuple[int, list[str]]]) -> np.ndarray:
+        """(rows, 2, columns): the values with a decimal point, and with a decimal comma."""
+        readings = np.full((len(block), 2, len(block[0][1])), np.nan)
+        if (values := self._plain([cell for _, cells in block for cell in cells])) is not None:
+            readings[:] = values.reshape(len(block), 1, -1)
+        elif len(block) > 1:
+            return np.concatenate([self.read([row]) for row in block])
+        else:
+            line, cells = block[0]
+            for column, cell in enumerate(cells):
+                readings[0, :, column] = self._cell(line, column, cell)
+        return readings
+
+    def decimal_mark(self, file: str) -> int:
+        """0 for a point and 1 for a comma."""
+        point, comma = self.proof
+        if point and comma:
+            raise InputError(
+                f"{file} has {point[1]!r} on line {point[0]} but {comma[1]!r} on line {comma[0]}. "
+                "Use one decimal mark throughout."
+            )
+        if self.doubt and not (point or comma):
+            raise InputError(
+                f"{self.doubt[1]!r} on line {self.doubt[0]} of {file} could be thousands or a decimal. "
+                "Write numbers with a decimal point and no thousands separator, and commas between cells."
+            )
+        return int(bool(comma))
+
+    def _plain(self, cells: list[str]) -> np.ndarray | None:
+        """The usual case in one call: all are numbers, with no decimal mark but one that is already proved."""
+        joined = "".join(cells)
+        if "_" in joined or ("." in joined and not self.proof[0]):
+            return None
+        if self.proof[1] and "." not in joined:
+            cells = [cell.replace(",", ".") for cell in cells]
+        try:
+            return np.array(cells, np.float64)
+        except ValueError:
+            return None
+
+    def _cell(self, line: int, column: int, cell: str) -> float | list[float]:
+        if cell.lower() in MISSING:
+            return np.nan
+        if self.proof[0] and "_" not in cell:
+            with suppress(ValueError):
+                return float(cell)
+        point, comma = _readings(cell)
+        if point is None and comma is None:
+            self.text.setdefault(column, (line, cell))
+        elif point is None or comma is None:
+            self.proof[point is None] = self.proof[point is None] or (line, cell)
+        elif "," in cell or (self.delimiter == ";" and point != comma):  # where commas are the usual mark
+            self.doubt = self.doubt or (line, cell)
+        return [np.nan if value is None else value for value in (point, comma)]
+
 
 def read_numbers(
     file: str, header: list[str], rows: Iterable[tuple[int, list[str]]], delimiter: str, scratch: Path, labelled: bool
 ) -> tuple[Fetch, list[str], list[Skipped]]:
-    """The rows, the names of their numeric columns, and the columns left out. A missing cell becomes NaN.
-
-    Each row is stored as read with a decimal point and as read with a decimal comma; the whole table decides.
-    """
-    text: dict[int, tuple[int, str]] = {}  # each column's first cell that is no number
-    proof: list[tuple[int, str] | None] = [None, None]  # the first cell that only this decimal mark explains
-    doubt = None  # the first cell, such as "1,234", that could be read both ways
-    numeric = np.zeros(len(header), np.int64)
-    count = 0
-    with (scratch / "numbers").open("wb") as stream, np.errstate(over="ignore"):
-        for line, cells in rows:
-            readings = np.full((2, len(cells)), np.nan)
-            unsettled: Iterable[int] = range(len(cells))
-            with suppress(ValueError):  # the usual case, in one call
-                if "_" not in (joined := "".join(cells)) and (proof[0] or "." not in joined):
-                    readings[:], unsettled = np.array(cells, np.float64), ()
-            for column in unsettled:
-                cell = cells[column]
-                if cell.lower() in MISSING:
-                    continue
-                if proof[0] and "_" not in cell:
-                    with suppress(ValueError):
-                        readings[:, column] = float(cell)
-                        continue
-                point, comma = _readings(cell)
-                if point is None and comma is None:
-                    text.setdefault(column, (line, cell))
-                    continue
-                if point is None or comma is None:
-                    proof[point is None] = proof[point is None] or (line, cell)
-                elif "," in cell or (delimiter == ";" and point != comma):  # where commas are the usual mark
-                    doubt = doubt or (line, cell)
-                readings[:, column] = [np.nan if value is None else value for value in (point, comma)]
-            numeric += ~np.isnan(readings).all(axis=0)
-            stream.write(readings.astype(np.float32).tobytes())
-            count += 1
-    if proof[0] and proof[1]:
-        raise InputError(
-            f"{file} has {proof[0][1]!r} on line {proof[0][0]} but {proof[1][1]!r} on line {proof[1][0]}. "
-            "Use one decimal mark throughout."
-        )
-    if doubt and not any(proof):
-        raise InputError(
-            f"{doubt[1]!r} on line {doubt[0]} of {file} could be thousands or a decimal. "
-            "Write numbers with a decimal point and no thousands separator, and commas between cells."
-        )
+    """A feature table's rows, the names of their numeric columns, and the columns left out."""
+    with (scratch / "numbers").open("w+b") as stream:
+        numbers = parse_numbers(file, len(header), rows, delimiter, stream, np.float32)
+    values, numeric, text, count = numbers.values, numbers.counts, numbers.text, len(numbers.values)
     for column, (line, cell) in text.items():
         if numeric[column] > count / 2:
             raise InputError(
@@ -85,7 +144,6 @@ def read_numbers(
     if len({names[column] for column in kept}) < len(kept):
         raise InputError(f"Two columns of {file} are called {max(names, key=names.count)!r}. Rename one.")
     left_out = [column for column in sorted({*range(len(header))} - {*kept}) if header[column] or column in text]
-    values = np.asarray(np.memmap(stream.name, np.float32, "r", shape=(count, 2, len(header))))[:, int(bool(proof[1]))]
     skipped = [Skipped(f"column {names[column]}", "does not hold numbers") for column in left_out]
     if labelled and count >= LEAST_COUNTED and len(kept) > 1:
         # In a table sorted by class, a running number gives the label away.

@@ -1,54 +1,97 @@
 """Predictions made outside evolab, read back as a trial."""
 
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from evolab.data.cells import Row, read_cells
+from evolab.data.columns import Columns, plain
+from evolab.data.numbers import parse_numbers
 from evolab.errors import InputError
 from evolab.study.trial import Task, Trial
 
 
+@dataclass(frozen=True)
+class _Answers:
+    """What a sheet says for one fit, in the order of `rows`."""
+
+    rows: np.ndarray
+    probabilities: np.ndarray
+
+
 def importer(classes: int) -> Callable[[Task, str], Trial]:
     """A function from a task and its fit id to its trial, which reads each file once."""
-    columns = [f"p{label}" for label in range(classes)]
-
-    @cache
-    def read(path: str) -> Any:
-        import pandas as pd
-
-        if not Path(path).is_file():
-            raise InputError(f"There is no file {path}. `evolab splits` writes the fits that it must answer.")
-        try:
-            sheet = pd.read_csv(path, sep=None, engine="python", dtype={"fit": str}, encoding="utf-8-sig")
-            sheet = sheet.rename(columns=lambda name: name.strip().lower()).dropna(how="all")
-            if missing := [name for name in ("fit", "row", *columns) if name not in sheet]:
-                raise ValueError(f"its first line lacks the columns {', '.join(missing)}")
-            numbers = sheet[["row", *columns]].apply(pd.to_numeric, errors="coerce")
-            for line, column in np.argwhere(numbers.isna().to_numpy())[:1]:
-                cell = f"{numbers.columns[column]} = {sheet[numbers.columns[column]].iloc[line]!r}"
-                raise ValueError(f"data row {line + 1} has {cell}; write a number, with a decimal point")
-            sheet = numbers.astype({"row": int}).assign(fit=sheet["fit"].str.strip())
-        except Exception as error:
-            raise InputError(f"Cannot read {Path(path).name}: {error}") from error
-        return sheet.drop_duplicates(["fit", "row", *columns]).set_index(["fit", "row"])[columns]
+    read = cache(_read_answers)
 
     def trial(task: Task, fit_id: str) -> Trial:
-        path = task.spec.parameters["path"]
-        sheet, name = read(path), Path(path).name
-        if sheet.index.has_duplicates:
-            fit, row = sheet.index[sheet.index.duplicated()][0]
-            raise InputError(f"{name} gives row {row} of fit {fit} twice, with different probabilities.")
-        probabilities = sheet.reindex([(fit_id, row) for row in task.test.tolist()]).to_numpy()
-        if (absent := np.isnan(probabilities).any(axis=1)).any():
+        file = Path(task.spec.parameters["path"])
+        answers = read(file, classes).get(fit_id)
+        absent = task.test[~np.isin(task.test, answers.rows)] if answers else task.test
+        if not answers or len(absent):
             raise InputError(
-                f"{name} lacks row {task.test[absent][0]} of fit {fit_id}. If the data, splits or ensembles have "
+                f"{file.name} lacks row {absent[0]} of fit {fit_id}. If the data, splits or ensembles have "
                 "changed, run `evolab splits` again."
             )
-        if (bad := (probabilities < 0).any(axis=1) | ~np.isclose(probabilities.sum(axis=1), 1, atol=0.02)).any():
-            raise InputError(f"{name}: row {task.test[bad][0]} of fit {fit_id} is not probabilities that sum to 1.")
-        return Trial((probabilities / probabilities.sum(axis=1, keepdims=True)).astype(np.float32), (0, 0, 0))
+        probabilities = answers.probabilities[np.searchsorted(answers.rows, task.test)]
+        sums = probabilities.sum(axis=1, keepdims=True)
+        if (bad := (probabilities < 0).any(axis=1) | ~np.isclose(sums[:, 0], 1, atol=0.02)).any():
+            row = task.test[bad][0]
+            raise InputError(f"{file.name}: row {row} of fit {fit_id} is not probabilities that sum to 1.")
+        return Trial((probabilities / sums).astype(np.float32), (0, 0, 0))
 
     return trial
+
+
+def _read_answers(file: Path, classes: int) -> dict[str, _Answers]:
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. `evolab splits` writes the fits that it must answer.")
+    names = ["row", *(f"p{label}" for label in range(classes))]
+    header, body, delimiter = read_cells(file, Columns(features=("fit", *names)))
+    fit_column, *number_columns = _positions(file, header, ["fit", *names])
+    fit_ids: dict[str, int] = {}
+    fits, lines = [], []
+
+    def number_cells() -> Iterator[Row]:
+        pick = itemgetter(*number_columns)
+        for line, cells in body:
+            if not cells[fit_column]:
+                raise InputError(f"Line {line} of {file.name} needs a fit's id in the column 'fit'.")
+            fits.append(fit_ids.setdefault(cells[fit_column].lower(), len(fit_ids)))
+            lines.append(line)
+            yield line, list(pick(cells))
+
+    with tempfile.TemporaryFile() as scratch:
+        values = np.array(parse_numbers(file.name, len(names), number_cells(), delimiter, scratch, np.float64).values)
+    if not lines:
+        raise InputError(f"{file.name} has a header but no rows. Give a row for each that `evolab splits` asks for.")
+    unusable = ~np.isfinite(values)
+    unusable[:, 0] |= values[:, 0] != values[:, 0].round()
+    for position, column in np.argwhere(unusable)[:1]:
+        wanted = "a probability" if column else "a whole number"
+        raise InputError(f"Line {lines[position]} of {file.name} needs {wanted} in the column {names[column]!r}.")
+
+    order = np.lexsort((values[:, 0], fits))
+    fit_of, values = np.array(fits)[order], values[order]
+    repeats = (fit_of[1:] == fit_of[:-1]) & (values[1:, 0] == values[:-1, 0])
+    for position in np.flatnonzero(repeats & (values[1:] != values[:-1]).any(axis=1))[:1]:
+        raise InputError(
+            f"{file.name} gives row {values[position, 0]:.0f} of fit {list(fit_ids)[fit_of[position]]} twice, with "
+            f"different probabilities, on lines {lines[order[position]]} and {lines[order[position + 1]]}."
+        )
+    parts = np.split(values, np.flatnonzero(np.diff(fit_of)) + 1)
+    return {fit: _Answers(part[:, 0], part[:, 1:]) for fit, part in zip(fit_ids, parts, strict=True)}
+
+
+def _positions(file: Path, header: list[str], names: list[str]) -> list[int]:
+    headers = [plain(cell) for cell in header]
+    if missing := [name for name in names if name not in headers]:
+        raise InputError(f"The header of {file.name} lacks the columns {', '.join(missing)}.")
+    for name in names:
+        if headers.count(name) > 1:
+            raise InputError(f"Two columns of {file.name} are called {name!r}. Rename one.")
+    return [headers.index(name) for name in names]
