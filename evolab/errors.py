@@ -2,17 +2,17 @@
 
 import errno
 import re
-import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Control characters but the newline, the marks that reorder a line, and a file name's undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# torch's allocators for the CPU and for Apple's GPUs, CUDA's libraries and XGBoost raise errors of no special type.
+# torch's allocators for the CPU and Apple's GPUs, CUDA's libraries, XGBoost and Pillow raise no special type.
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|_STATUS_ALLOC_FAILED|bad_alloc|"
-    r"^Invalid buffer size"
+    r"^Invalid buffer size|^decoder error -9\b",
+    re.IGNORECASE,
 )
 
 
@@ -43,7 +43,9 @@ def is_out_of_memory(error: BaseException | None) -> bool:
         return False
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return True
-    if isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+    if type(error).__name__ == "OutOfMemoryError":  # torch's or Ray's, without importing either
         return True
-    from_library = isinstance(error, RuntimeError) or type(error).__name__ == "XGBoostError"
-    return (from_library and bool(_OUT_OF_MEMORY.search(str(error)))) or is_out_of_memory(error.__cause__)
+    names_a_file = isinstance(error, OSError) and error.filename is not None
+    if not (isinstance(error, InputError) or names_a_file) and _OUT_OF_MEMORY.search(str(error)):
+        return True
+    return is_out_of_memory(error.__cause__)

@@ -4,6 +4,7 @@ import os
 import sys
 
 from evolab.errors import DISK_FULL, InputError, is_out_of_memory, printable
+from evolab.machine import limit_own_threads
 from evolab.memory import huge_page_variables
 
 INTERRUPTED = 130
@@ -12,6 +13,7 @@ INTERRUPTED = 130
 def main(only: str | None = None) -> None:
     """Exit status: 0 done; 1 a check found a difference or a learner failed; 2 bad input; 130 interrupted."""
     os.environ.update(huge_page_variables())
+    limit_own_threads()
     try:
         from evolab.cli.commands import application
 

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from evolab.data.source import UnusableError
+from evolab.errors import is_out_of_memory
 
 MAX_PIXELS = 150_000_000
 MAX_NATIVE_SIDE = 224
@@ -41,13 +42,15 @@ def decode(raw: Any, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool]:
             raise UnusableError("is not a regular file" if Path(raw).exists() else "does not exist")
         with Image.open(io.BytesIO(raw) if isinstance(raw, bytes) else raw, formats=readable_formats()) as picture:
             return _as_seen(picture, shape)
-    except (UnusableError, MemoryError):
+    except UnusableError:
         raise
     except Image.DecompressionBombError:
         raise UnusableError(_TOO_LARGE) from None
     except UnidentifiedImageError:
         raise UnusableError("is not an image in a known format, or its header is damaged") from None
     except Exception as error:  # decoders raise nearly every type of error on damaged files
+        if is_out_of_memory(error):
+            raise MemoryError from error
         if isinstance(error, OSError) and error.errno not in _LASTING_ERRORS:
             raise  # a failing disk says nothing about the file, and must not be cached as if it did
         raise UnusableError(

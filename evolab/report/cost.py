@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from evolab.machine import cores
 from evolab.report.figures import styles
 from evolab.report.markup import code, plural, table
 from evolab.report.record import rounded
@@ -49,7 +50,8 @@ def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[s
         f"{trials} took {total:,.0f} s in all, each on {threads} and the device `{run.device}`. "
         "A stored trial counts with the time that it first took, and a resumed one with its last stretch only.",
         table(header, rows, left=2),
-        "An ensemble's time includes its members'. Frozen features are extracted once, and not counted here.",
+        "An ensemble's time includes its members'. Loading libraries, starting a GPU and extracting frozen "
+        "features happen once, and are not counted here.",
         f"Written on {processor()}, with Python {platform.python_version()}, {libraries}.",
     ]
     files = {}
@@ -73,4 +75,4 @@ def plain_csv(rows: Iterable[Sequence[object]]) -> bytes:
 def processor() -> str:
     info = Path("/proc/cpuinfo")
     models = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
-    return f"{models[0].partition(': ')[2]} ({len(models)} cores)" if models else platform.machine()
+    return f"{models[0].partition(': ')[2]} ({plural(cores(), 'core')})" if models else platform.machine()

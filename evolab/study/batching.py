@@ -4,7 +4,6 @@ What a search finds reaches its trial as a checkpoint. It is what the trial woul
 depends on which trials were batched, and a batch that fails costs only its time.
 """
 
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,8 +11,9 @@ import numpy as np
 
 from evolab.data.rows import take
 from evolab.folders import cache_folder
+from evolab.study.clock import working_time
 from evolab.study.digests import digest
-from evolab.study.jobs import START_SECONDS, Executor, Failure, Job
+from evolab.study.jobs import Executor, Failure, Job
 from evolab.study.progress import say
 from evolab.study.specs import build
 from evolab.study.trial import Task, Trial, TrialData, run_task
@@ -46,9 +46,9 @@ def head_starts(
         if on_gpu and task.spec.kind == "es_mlp" and not task.spec.tune and not _checkpoint(task).exists():
             alike.setdefault(digest(task.spec), []).append(task)
     batches = [group[at : at + MOST_RUNS] for group in alike.values() for at in range(0, len(group), MOST_RUNS)]
-    limit = time_limit and time_limit + START_SECONDS
+    jobs = [Job(_search, batch, time_limit) for batch in batches if len(batch) > 1]
     starts: dict[str, HeadStart] = {}
-    for _, answer in executor.run([Job(_search, batch, limit) for batch in batches if len(batch) > 1], deadline):
+    for _, answer in executor.run(jobs, deadline):
         if isinstance(answer, Failure):
             say(f"A batch of searches failed, so its trials will each search alone: {answer.cause}")
         else:
@@ -73,8 +73,8 @@ def _search(data: TrialData, tasks: list[Task]) -> dict[str, HeadStart]:
         companies.setdefault(search.company, {})[task.key] = search
     starts: dict[str, HeadStart] = {}
     for searches in companies.values():
-        start = time.perf_counter()
+        start = working_time()
         found = found_together(list(searches.values()))
-        share = (time.perf_counter() - start) / len(searches)
+        share = (working_time() - start) / len(searches)
         starts |= {key: HeadStart(as_arrays({"found": own}), share) for key, own in zip(searches, found, strict=True)}
     return starts

@@ -1,14 +1,18 @@
 """What executors run, and what comes back when it goes wrong."""
 
+import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from evolab.errors import InputError, UnavailableError
+from evolab.errors import InputError, UnavailableError, is_out_of_memory
+from evolab.study.clock import paused, working_time
+from evolab.study.startup import release_gpu_memory, start_up_inside
 from evolab.study.trial import TrialData
 
-START_SECONDS = 120  # for a new worker to import a learner's libraries
+START_SECONDS = 120  # for one import, or for a GPU to start
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,6 @@ class Job:
     function: Callable[[TrialData, Any], Any]
     argument: Any
     time_limit: float | None = None
-    prepare: Callable[[TrialData, Any], Any] | None = None  # imports, which the time limit should not count
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Failure:
     not_run: bool = False  # nothing went wrong: weights could not be had, or time ran out
     trace: str = ""
     refused: bool = False  # the input was bad
+    out_of_memory: bool = False
+    lost: bool = False  # its worker or node vanished, and nothing says why
+    spoils_worker: bool = False  # the next job needs a new one
 
 
 class Executor(Protocol):
@@ -46,35 +52,46 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
-def messages(data: TrialData, job: Job) -> Iterator[Any]:
-    """What a worker sends: countdowns, and last the job's result or `Failure`."""
-    if job.time_limit:
-        if job.prepare:
-            yield Countdown(START_SECONDS + job.time_limit)
-            attempt(data, Job(job.prepare, job.argument))  # what fails here fails in the job too
-        yield Countdown(job.time_limit)
-    yield attempt(data, job)
+def work(data: TrialData, job: Job, device: str, send: Callable[[Countdown], None]) -> Any:
+    """A worker's result or `Failure` for `job`. Start-up counts neither as its cost nor against its time limit."""
+    start = working_time()
+
+    def count_down(extra: float) -> None:
+        if job.time_limit:
+            send(Countdown(job.time_limit - (working_time() - start) + extra))
+
+    @contextmanager
+    def pause() -> Iterator[None]:
+        count_down(START_SECONDS)
+        try:
+            with paused():
+                yield
+        finally:
+            count_down(0)
+
+    with start_up_inside(pause, device):
+        answer = attempt(data, job)
+    release_gpu_memory(device)
+    return answer
 
 
 def attempt(data: TrialData, job: Job) -> Any:
     try:
         return job.function(data, job.argument)
-    except UnavailableError as error:
-        return Failure(str(error), not_run=True)
-    except (InputError, FloatingPointError) as error:
-        return Failure(str(error), refused=isinstance(error, InputError))
-    except MemoryError:
-        return Failure("ran out of memory")
     except SystemExit as error:
         return Failure(f"it called sys.exit({error.code!r})")
     except Exception as error:
-        return Failure(f"{type(error).__name__}: {error}".strip().splitlines()[0][:300], trace=traceback.format_exc())
+        return _failure(error)
 
 
-def overdue(job: Job) -> Failure:
-    return Failure(f"passed its time limit of {job.time_limit:g} s")
-
-
-def thread_variables(threads: int) -> dict[str, str]:
-    libraries = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-    return dict.fromkeys(libraries, str(threads))
+def _failure(error: Exception) -> Failure:
+    if is_out_of_memory(error):
+        place = " on the GPU" if re.search(r"CUDA|CUBLAS|CUDNN|HIP|MPS", str(error)) else ""
+        return Failure(f"ran out of memory{place}", out_of_memory=True, spoils_worker=True)
+    if isinstance(error, UnavailableError):
+        return Failure(str(error), not_run=True)
+    if isinstance(error, InputError | FloatingPointError):
+        return Failure(str(error), refused=isinstance(error, InputError))
+    cause = f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
+    # An error can leave CUDA unusable for the next trial.
+    return Failure(cause, trace="".join(traceback.format_exception(error)), spoils_worker=True)

@@ -104,9 +104,7 @@ class Run:
                     self.failures[task.key] = failure
                     progress.advance(owners[task.key], None)
                 else:
-                    yield Job(
-                        starts[task.key].run_task if task.key in starts else run_task, task, limit, _import_learner
-                    )
+                    yield Job(starts[task.key].run_task if task.key in starts else run_task, task, limit)
 
         with closing(Progress("trials", [owners[task.key] for task in tasks], executor.slots)) as progress:
             for job, answer in executor.run(jobs(), deadline):
@@ -140,7 +138,3 @@ def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
     for name, spec in specs.items():
         with blaming(name):
             check_spec(spec)
-
-
-def _import_learner(data: TrialData, task: Task) -> None:
-    check_spec(task.spec)

@@ -1,8 +1,6 @@
 """A trial: one learner, fitted on one split with one seed."""
 
-import resource
 import sys
-import time
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from evolab.data.rows import take
 from evolab.folders import cache_folder
+from evolab.study.clock import working_time
 from evolab.study.specs import Spec, build, matched
 
 ACTIVATION_IMAGES = 6
@@ -68,7 +67,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
         return {"test_accuracy": float(accuracy), "test_loss": float(-np.log(likelihood).mean())}
 
     checkpoint = cache_folder("checkpoints") / task.key
-    start = time.perf_counter()
+    start = working_time()
     monitor = Monitor(take(data.samples, watched), score, checkpoint)
     model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor)
     probabilities = model.predict_proba(take(data.samples, task.test))
@@ -81,15 +80,20 @@ def run_task(data: TrialData, task: Task) -> Trial:
     activations = {}
     if task.activations and hasattr(model, "activation_maps"):
         activations = model.activation_maps(data.samples[activation_rows(task.test)])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Trial(
         on_all_classes(probabilities, columns, data.classes),
         tuple(int(count) for count in astuple(model.size_)),
         tables if task.watched else {},
         activations,
-        time.perf_counter() - start,
-        peak,
+        working_time() - start,
+        _peak_bytes(),
     )
+
+
+def _peak_bytes() -> int:
+    import resource  # Windows lacks it, and still reads stored trials
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def activation_rows(test: np.ndarray) -> np.ndarray:

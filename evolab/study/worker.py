@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from evolab.study.jobs import messages
+from evolab.study.jobs import work
 from evolab.study.trial import TrialData
 
 
@@ -25,11 +25,10 @@ def _end_with_parent() -> None:
 def serve(connection: Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        file, labels, units, classes = connection.recv()
+        file, labels, units, classes, device = connection.recv()
         data = TrialData(np.load(file, mmap_mode="r"), labels, units, classes)
         while True:
-            for message in messages(data, connection.recv()):
-                connection.send(message)
+            connection.send(work(data, connection.recv(), device, connection.send))
     except (EOFError, OSError):
         os._exit(1)
 

@@ -82,7 +82,7 @@ def test_a_failed_batch_is_named_and_its_trials_search_alone(monkeypatch, runs, 
     monkeypatch.setattr(es_mlp_search, "found_together", out_of_memory)
     assert len(evolab.run(study(), device="cpu").tables["leaderboard"])
     assert runs == [1] * 7
-    assert "each search alone: RuntimeError: out of memory" in capsys.readouterr().err
+    assert "each search alone: ran out of memory" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -16,6 +16,8 @@ import pytest
 
 import evolab
 from benchmarks.processes import report_bytes
+from evolab.devices import Gpu, find_gpus
+from evolab.study.cluster import cluster_device
 from tests.study.processes import (
     ROOT,
     STUDY,
@@ -93,7 +95,9 @@ def listening(pid):
 
 
 def test_a_local_cluster_is_private_and_learners_fail_alone_on_it(isolated):
-    troubled_study({"good": "held", "slow": "hang", "dead": "die", "wrong": "raise"}, "time_limit = 3", folds=2)
+    troubles = {"good": "held", "slow": "hang", "dead": "die", "wrong": "raise"}
+    troubled_study(troubles | {"crowded": "memory once", "importing": "slow import"}, "time_limit = 3", folds=2)
+    Path("slow_library.py").write_text("import time\ntime.sleep(4)")
     command = [*isolated, sys.executable, "-c", AFTER_RAY, *STUDY[3:]]
     with started("--ray", "local", "--jobs", "1", command=command, **watched()) as process:
         until(lambda: fits() or process.poll() is not None)
@@ -110,21 +114,23 @@ def test_a_local_cluster_is_private_and_learners_fail_alone_on_it(isolated):
     failures = json.loads(Path("reports/s/results.json").read_text())["record"]["protocols"]["cv"]["failures"]
     assert {name: failure["cause"] for name, failure in failures.items()} == {
         "slow": "passed its time limit of 3 s",
-        "dead": "its worker was lost 3 times (WorkerCrashedError)",
+        "dead": "its worker was lost (it crashed or ran out of memory, or its node went down), even when it ran alone",
         "wrong": "ZeroDivisionError: no luck",
     }
+    assert printed.count("will run again alone") == 1
+    assert [trouble for *_, trouble in fits()].count("die") == 3
     until(lambda: not survivors(), 30)
 
 
 @contextmanager
-def node(isolated, name, shared):
+def node(isolated, name, shared, gpus=0):
     """A node with a cache and working folder of its own, which cannot see the study's folder or the driver's cache."""
     temp = os.environ["RAY_TMPDIR"]
     home = Path(temp, f"{name}-home")
     home.mkdir()
     hide = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
     command = [*isolated, "unshare", "--mount", "sh", "-c", hide, "sh", Path.cwd(), os.environ["EVOLAB_CACHE"]]
-    command += [sys.executable, Path(__file__).with_name("ray_node.py"), name, temp]
+    command += [sys.executable, Path(__file__).with_name("ray_node.py"), name, temp, str(gpus)]
     variables = environment(**watched(), **shared, NODE=name, EVOLAB_CACHE=home / "cache")
     with subprocess.Popen(command, env=variables, cwd=home) as process:
 
@@ -164,6 +170,52 @@ def test_two_nodes_of_which_one_is_killed_give_the_local_report(isolated, tmp_pa
     shutil.rmtree(Path(os.environ["EVOLAB_CACHE"], "trials"))
     assert study("--out", "local", "--jobs", "1")[0] == 0
     assert report_bytes("ray") == report_bytes("local")
+
+
+# Ray's workers load this as sitecustomize. torch has no way to fake a GPU, so evolab's own question is answered.
+APPLE_GPU = """
+if any(word.endswith("default_worker.py") for word in sys.argv):
+    import evolab.devices as devices
+    devices.find_gpus = lambda: (devices.Gpu("mps", 0, 10**10),)
+"""
+
+
+@pytest.mark.parametrize("device", ["cpu", "mps"])
+def test_the_nodes_own_torch_says_what_rays_gpu_is(isolated, tmp_path_factory, device):
+    if device == "cpu" and find_gpus():
+        pytest.skip("needs a machine without a GPU")
+    if device == "mps":
+        Path(os.environ["RAY_TMPDIR"], "sitecustomize.py").write_text(WATCH + APPLE_GPU)
+    Path("fits").symlink_to(tmp_path_factory.mktemp("fits"))
+    troubled_study({"mine": ""}, folds=2)
+    shared = {"FITS": Path("fits").resolve(), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0}
+    with node(isolated, "head", shared, gpus=1):
+        command = [*isolated, *STUDY, "--device", "auto"]
+        status, printed = study("--ray", ADDRESS, command=command, **watched(), **shared)
+    assert status == 0, printed
+    assert f"the device `{device}`" in Path("reports/s/cost.md").read_text()
+
+
+GOOD, OLD, APPLE = Gpu("cuda", 0, 10**10), Gpu("cuda", 1, 10**10, "it is too old."), Gpu("mps", 0, 10**10)
+
+
+@pytest.mark.parametrize(
+    ("found", "device", "nodes"),
+    [
+        ({"a": ()}, "cpu", ""),
+        ({"a": (APPLE,)}, "mps", "a"),
+        ({"a": (OLD,)}, "cpu", ""),
+        ({"a": (APPLE,), "b": (GOOD,), "c": (GOOD, OLD), "d": (), "e": (GOOD, GOOD)}, "cuda", "be"),
+    ],
+)
+def test_trials_go_only_to_nodes_whose_gpus_torch_can_use(found, device, nodes):
+    assert cluster_device("auto", found) == (device, {name: found[name] for name in nodes})
+
+
+@pytest.mark.parametrize(("gpus", "reason"), [((APPLE,), "no such GPU on the Ray cluster"), ((OLD,), "too old")])
+def test_cuda_is_refused_on_a_cluster_that_cannot_run_it(gpus, reason):
+    with pytest.raises(evolab.InputError, match=reason):
+        cluster_device("cuda", {"a": gpus})
 
 
 def test_an_address_without_a_cluster_is_refused(isolated):

@@ -5,23 +5,34 @@ import time
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
+from evolab.devices import Gpu
+from evolab.study.capacity import GB
 from evolab.study.jobs import Failure, Job
 from evolab.study.pool import Pool
 from evolab.study.trial import TrialData
 from tests.study.processes import until
 
 ERRANDS = """
-import os, time
+import os, signal, time, psutil
 def variable(data, name): return os.environ.get(name)
 def pid(data, argument): return os.getpid()
 def sleep(data, seconds): time.sleep(seconds)
-def slow_import(data, argument): time.sleep(1.5)
+def slow_import(data, then):
+    import slow_library
+    time.sleep(then)
+def needs_room(data, how):
+    # Runs out of memory while any other worker lives, even an idle one.
+    parent = psutil.Process().parent()
+    if how == "always" or sum("evolab.study.worker" in each.cmdline() for each in parent.children()) > 1:
+        if how == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise MemoryError
+    return "done"
 """
 
 
@@ -39,23 +50,47 @@ def pool(device="cpu", jobs=1):
 
 
 @pytest.mark.parametrize(
-    ("visible", "gpus", "jobs", "expected"), [(None, 3, None, "012"), ("5,7", 2, 4, "5577"), (None, 2, 1, "0")]
+    ("variable", "visible", "gigabytes", "jobs", "expected"),
+    [
+        ("CUDA", None, {0: 24, 1: 24, 2: 24}, None, "012"),
+        ("CUDA", "5, 7", {0: 24, 1: 24}, 4, "5577"),
+        ("CUDA", None, {0: 4, 1: 24}, 4, "0111"),
+        ("CUDA", None, {0: 4}, None, "0"),
+        ("CUDA", "5,7", {1: 24}, None, "77"),  # torch cannot use the first
+        ("HIP", "2,3", {0: 24, 1: 24}, None, "23"),
+    ],
 )
-def test_workers_are_dealt_over_the_gpus(errands, monkeypatch, visible, gpus, jobs, expected):
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=SimpleNamespace(device_count=lambda: gpus)))
+def test_workers_are_dealt_over_the_gpus(errands, monkeypatch, variable, visible, gigabytes, jobs, expected):
+    gpus = [Gpu("cuda", index, size * GB) for index, size in gigabytes.items()]
+    monkeypatch.setattr("evolab.study.pool.usable_gpus", lambda device: gpus)
     monkeypatch.setattr("evolab.study.pool.cores", lambda: 2)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("evolab.study.pool.total_memory", lambda: 64 * GB)
+    for maker in ("CUDA", "HIP"):
+        monkeypatch.delenv(f"{maker}_VISIBLE_DEVICES", raising=False)
     if visible:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        monkeypatch.setenv(f"{variable}_VISIBLE_DEVICES", visible)
     with pool("cuda", jobs) as workers:
-        answers = workers.run([Job(errands.variable, "CUDA_VISIBLE_DEVICES")] * workers.slots)
+        answers = workers.run([Job(errands.variable, f"{variable}_VISIBLE_DEVICES")] * workers.slots)
         assert "".join(sorted(gpu for _, gpu in answers)) == expected
 
 
-def test_a_time_limit_counts_the_job_but_not_its_imports(errands):
+@pytest.mark.parametrize(("then", "cause"), [(0, None), (600, "passed its time limit of 2 s")])
+def test_a_time_limit_counts_the_job_but_not_its_imports(errands, then, cause):
+    Path("slow_library.py").write_text("import time\ntime.sleep(3)")
     with pool() as workers:
-        jobs = [Job(errands.sleep, 600, 1), Job(errands.sleep, 0, 1, errands.slow_import)]
-        assert [answer for _, answer in workers.run(jobs)] == [Failure("passed its time limit of 1 s"), None]
+        ((_, answer),) = workers.run([Job(errands.slow_import, then, time_limit=2)])
+    assert (answer and answer.cause) == cause
+
+
+@pytest.mark.parametrize(
+    ("how", "expected", "slots"),
+    [("raised", "done", 1), ("killed", "done", 1), ("always", "ran out of memory, even when it ran alone", 2)],
+)
+def test_a_job_that_runs_out_of_memory_is_tried_again_with_no_other_worker(errands, how, expected, slots):
+    with pool(jobs=2) as workers:
+        list(workers.run([Job(errands.pid, None)] * 2))
+        ((_, answer),) = workers.run([Job(errands.needs_room, how)])
+        assert (answer.cause if isinstance(answer, Failure) else answer, workers.slots) == (expected, slots)
 
 
 def test_a_worker_that_died_while_idle_costs_no_job(errands):

@@ -35,6 +35,11 @@ class Troubled(GaussianNB):
             case "memory":
                 resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33))
                 np.ones(2**31)
+            case "memory once" if not (fits / "ran out").exists():
+                (fits / "ran out").touch()
+                raise RuntimeError("MPS backend out of memory")
+            case "slow import":
+                import slow_library  # noqa: F401
             case "crash":
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
                 if not os.fork():  # a child that keeps the worker's pipe open
