@@ -75,7 +75,7 @@ def _read_answers(file: Path, classes: int) -> dict[str, _Answers]:
         wanted = "a probability" if column else "a whole number"
         raise InputError(f"Line {lines[position]} of {file.name} needs {wanted} in the column {names[column]!r}.")
 
-    order = np.lexsort((values[:, 0], fits))
+    order = np.lexsort((values[:, 0], np.array(fits)))
     fit_of, values = np.array(fits)[order], values[order]
     repeats = (fit_of[1:] == fit_of[:-1]) & (values[1:, 0] == values[:-1, 0])
     for position in np.flatnonzero(repeats & (values[1:] != values[:-1]).any(axis=1))[:1]:
