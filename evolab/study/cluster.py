@@ -201,7 +201,7 @@ class _Server:
         if job.time_limit:
             yield from self._with_countdowns(job)
         else:
-            yield self._answer(job, lambda countdown: None)
+            yield self._answer(job, None)
 
     def _with_countdowns(self, job: Job) -> Iterator[Any]:
         """Only a generator can send to the driver, so the job runs in a thread beside this one."""
@@ -219,7 +219,7 @@ class _Server:
                 messages.task_done()
         yield answer.result()
 
-    def _answer(self, job: Job, send: Callable[[Countdown], None]) -> Any:
+    def _answer(self, job: Job, send: Callable[[Countdown], None] | None) -> Any:
         answer = work(self._data, job, self._device, send)
         if isinstance(answer, Trial):
             (cache_folder("checkpoints") / job.argument.key).unlink(missing_ok=True)

@@ -52,12 +52,12 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
-def work(data: TrialData, job: Job, device: str, send: Callable[[Countdown], None]) -> Any:
-    """A worker's result or `Failure` for `job`. Start-up counts neither as its cost nor against its time limit."""
+def work(data: TrialData, job: Job, device: str, send: Callable[[Countdown], None] | None = None) -> Any:
+    """The result of `job`, or its `Failure`. Start-up counts neither as its cost nor against its time limit."""
     start = working_time()
 
     def count_down(extra: float) -> None:
-        if job.time_limit:
+        if send and job.time_limit:
             send(Countdown(job.time_limit - (working_time() - start) + extra))
 
     @contextmanager

@@ -12,7 +12,7 @@ from evolab.study.extraction import fill_feature_cache
 from evolab.study.files import StudyFile
 from evolab.study.imported import importer
 from evolab.study.inputs import Inputs
-from evolab.study.jobs import START_SECONDS, Executor, Failure, Job, attempt
+from evolab.study.jobs import START_SECONDS, Executor, Failure, Job, work
 from evolab.study.joining import Join, run_join
 from evolab.study.limits import check_size
 from evolab.study.lineup import blaming, resolve_specs
@@ -80,7 +80,7 @@ class Run:
             elif not isinstance(task, Join):
                 self.failures[task.key] = OUT_OF_TIME
             elif all(part.key in self.trials for part in task.parts):
-                self._keep(task, attempt(self.inputs.trial_data, Job(self._join, task)))
+                self._keep(task, work(self.inputs.trial_data, Job(self._join, task), "cpu"))
 
     def _join(self, data: TrialData, join: Join) -> Trial:
         return run_join(data, join, [self.trials[part.key] for part in join.parts])

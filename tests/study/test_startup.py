@@ -114,4 +114,4 @@ def test_a_worker_gives_back_its_gpu_memory_after_a_job(monkeypatch, device):
     monkeypatch.setitem(sys.modules, "torch", torch := MagicMock())
     monkeypatch.setattr(startup, "_started_devices", {"cpu"})
     emptied = getattr(torch, device).empty_cache
-    assert (work(None, Job(lambda *_: emptied.call_count, None), device, print), emptied.call_count) == (0, 1)
+    assert (work(None, Job(lambda *_: emptied.call_count, None), device), emptied.call_count) == (0, 1)
