@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 import tomllib
@@ -8,7 +9,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from PIL import Image
 
+from evolab.data.pixels import FORMATS, decode, readable_formats
 from evolab.study.syntax import parse
 
 ROOT = Path(__file__).parents[1]
@@ -34,12 +37,28 @@ def test_every_requirement_has_a_floor_for_make_test_lowest():
 
 @pytest.mark.parametrize(
     ("name", "broken"),
-    [("numpy", "2.1.3"), ("onnxscript", "0.5.7"), ("xgboost", "3.1.3"), ("xgboost-cpu", "3.1.3")],
+    [
+        ("numpy", "2.1.3"),
+        ("onnxscript", "0.5.7"),
+        ("pillow", "11.2.1"),  # its wheels do not read AVIF
+        ("pillow-heif", "1.0.0"),  # wrong pixels at the edges of turned photos
+        ("typer", "0.18.0"),  # imports rich at every start
+        ("xgboost", "3.0.5"),  # wrong results, and no error
+        ("xgboost-cpu", "3.0.5"),
+    ],
 )
 def test_versions_that_do_not_work_cannot_be_installed(name, broken):
     allowed = [broken in each.specifier for each in REQUIREMENTS + DEVELOPMENT if each.name == name]
     assert allowed
     assert not any(allowed)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_the_installed_libraries_read_every_documented_image_format(kind):
+    assert kind in readable_formats()
+    Image.new("RGB", (24, 16), (200, 100, 50)).save(file := io.BytesIO(), kind)
+    pixels, _ = decode(file.getvalue(), None)
+    assert pixels[8, 12].tolist() == pytest.approx([200, 100, 50], abs=5)
 
 
 def test_the_wheel_holds_all_that_evolab_needs_away_from_the_checkout(tmp_path):
