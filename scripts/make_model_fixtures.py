@@ -3,7 +3,7 @@
     python scripts/make_model_fixtures.py [--suffix TEXT] [NAME ...]
 
 They go to the folder of the format that the imported evolab writes, so put a release on PYTHONPATH to get its files.
-A fixture that exists is left as it is.
+A fixture that exists is left as it is. Write the adapter's under the lowest scikit-learn, which reads no later one's.
 """
 
 import argparse
@@ -142,6 +142,11 @@ def others() -> dict[str, Any]:
     }
 
 
+def foreign() -> dict[str, Any]:
+    """These hold objects that some versions of scikit-learn cannot read."""
+    return {"adapter.trees": learner("sklearn.ensemble:ExtraTreesClassifier", n_estimators=3, size=4)}
+
+
 def write_fixture(model: Any, samples: np.ndarray, labels: np.ndarray, path: Path) -> None:
     for seed in range(SEEDS):
         model.set_params(random_state=seed).fit(samples[:TRAINED], labels[:TRAINED])
@@ -170,9 +175,9 @@ def main() -> None:
         os.chdir(scratch)  # so that the backbones' names hold no path of this machine
         os.environ["EVOLAB_CACHE"] = scratch
         write_backbones()
-        cases = others() | networks()
+        cases = others() | networks() | foreign()
         for name in options.names or cases:
-            path = folder / f"{name}{options.suffix}.evolab"
+            path = (folder.with_name("foreign") if name in foreign() else folder) / f"{name}{options.suffix}.evolab"
             kind = next((kind for kind in samples if name.endswith(kind)), "colour")
             if not path.exists():
                 write_fixture(cases[name], samples[kind], labels, path)

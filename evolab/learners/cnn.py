@@ -1,6 +1,7 @@
 """A convolutional network trained from scratch."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,9 @@ class CNN(NetworkLearner):
     `Class(channels, classes)`. `size` caps the longer side of the images. `snapshots` trains that many cosine
     cycles within the same epochs, and predicts the mean of the networks at their ends.
     """
+
+    # True in a model from a format-1 file, where a module that ends in a softmax was trained under a second one.
+    outputs_read_as_logits_ = False
 
     def __init__(
         self,
@@ -69,6 +73,7 @@ class CNN(NetworkLearner):
     def _network(self, blueprint: Blueprint) -> "nn.Module":
         from evolab.nets.layers import Scaled
 
+        blueprint = replace(blueprint, outputs_read_as_logits=self.outputs_read_as_logits_)
         return Scaled(build(self.architecture, blueprint), RECIPES[self.recipe].centred)
 
     def _prime(self, network: Any, samples: Samples) -> None:
@@ -82,6 +87,7 @@ class CNN(NetworkLearner):
             network.network[0].fit(network.scale(as_inputs(images)))
 
     def _fit(self, training: Training) -> None:
+        self.outputs_read_as_logits_ = False
         # An imported network may read values on the host or draw in Python, which a CUDA graph would not replay.
         _, watch = self._train(training, capturable=self.architecture in WIDTHS)
         if watch and self.snapshots > 1 and not self._diverged():

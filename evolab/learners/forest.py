@@ -11,6 +11,7 @@ from evolab.learners.base import Learner, Size, Training
 from evolab.learners.features import Features
 from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
 from evolab.learners.parameters import check_count, check_jobs, check_text
+from evolab.learners.tree_nodes import GrownTree, TreeNodes
 
 OWN_SETTINGS = ("n_estimators", "max_depth", "max_features", "min_samples_leaf", "criterion", "class_weight")
 
@@ -81,21 +82,22 @@ class RandomForest(Learner):
             staged = ["n_estimators"] if reshaped else ["n_estimators", "max_depth"]
             best = keep_search(self, search_grid(self.grid, staged, training, self.folds, score))
         # A split reads one feature of many rows, which column order keeps together in memory.
-        self.forest_ = self._forest(best, training.seed).fit(np.asfortranarray(table), labels)
-        self.feature_importances_ = self.forest_.feature_importances_
-        # Threads would add the trees' votes in whichever order they finish.
-        self.forest_.set_params(n_jobs=1)
-        self._describe()
+        forest = self._forest(best, training.seed).fit(np.asfortranarray(table), labels)
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        self.trees_ = TreeNodes.of(
+            [GrownTree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0]) for t in trees]
+        )
+        self.feature_importances_ = forest.feature_importances_
+        self._describe(trees)
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
-        return self.forest_.predict_proba(self.features_.transform(samples))
+        return self.trees_.probabilities(self.features_.transform(samples))
 
     def _forest(self, point: Point, seed: int) -> RandomForestClassifier:
         settings: dict[str, Any] = {name: getattr(self, name) for name in OWN_SETTINGS}
         return RandomForestClassifier(**settings | {"n_jobs": self.n_jobs, "random_state": seed} | point)
 
-    def _describe(self) -> None:
-        trees = [estimator.tree_ for estimator in self.forest_.estimators_]
+    def _describe(self, trees: list[Any]) -> None:
         visits = [tree.weighted_n_node_samples for tree in trees]
         comparisons = sum(visited.sum() / visited[0] - 1 for visited in visits)
         self.size_ = self.features_.size_ + Size(sum(tree.node_count for tree in trees), round(comparisons))

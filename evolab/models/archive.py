@@ -1,19 +1,25 @@
 """The model file: a zip of JSON, safetensors, skops and XGBoost's own format. Loading runs no code from it."""
 
 import json
+import warnings
 import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from evolab.errors import InputError
+from evolab.errors import InputError, is_out_of_memory
 from evolab.folders import replacing
 from evolab.learners.base import Learner
+from evolab.models import format_1
 from evolab.models.codec import Decoder, Encoder
+from evolab.models.libraries import changed_versions, version_advice
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 MAX_BYTES = 16 * 2**30
 
@@ -31,11 +37,11 @@ def save_model(model: Learner, path: str | Path, columns: Sequence[str] = ()) ->
     check_is_fitted(model)
     names = [str(name) for name in columns or getattr(model, "feature_names_in_", ())]
     encoder = Encoder()
-    manifest = {"format": FORMAT, "columns": names, "model": encoder.encode(model)}
+    manifest = {"format": FORMAT, "columns": names, "model": encoder.encode(model), "libraries": encoder.libraries}
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in {MANIFEST: json.dumps(manifest).encode(), **encoder.parts()}.items():
-            # Weights do not compress, and trees shrink tenfold.
+            # Weights do not compress.
             method = zipfile.ZIP_STORED if name.endswith(".safetensors") else zipfile.ZIP_DEFLATED
             archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=1)
 
@@ -48,15 +54,38 @@ def load_model(path: str | Path, trust: Sequence[str] = ()) -> Learner:
 def read_saved(path: Path, trust: Sequence[str] = ()) -> Saved:
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
+    changed: dict[str, str] = {}
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} unpacks to more than {MAX_BYTES >> 30} GiB, the limit for a model.")
-            manifest = json.loads(archive.read(MANIFEST))
-            if manifest["format"] != FORMAT:
-                raise InputError(f"{path} has format {manifest['format']}; this evolab reads {FORMAT}. Upgrade evolab.")
-            return Saved(Decoder(archive.read, trust).decode(manifest["model"]), tuple(manifest["columns"]))
-    except InputError:
-        raise
+            manifest = _manifest(archive, path)
+            changed = changed_versions(manifest["libraries"])
+            model = Decoder(archive.read, trust).decode(manifest["model"])
+        if changed:
+            _try_out(model)
+        return Saved(model, tuple(manifest["columns"]))
     except Exception as error:
+        if is_out_of_memory(error):
+            raise InputError(f"There is not enough memory to load {path}. Close other programs.") from error
+        if isinstance(error, InputError | PermissionError):
+            raise
+        # A part whose bytes were altered fails the zip's checksum, whichever version reads it.
+        if changed and not isinstance(error, zipfile.BadZipFile | zlib.error):
+            raise InputError(f"{path} {version_advice(changed)}") from error
+        if isinstance(error, ImportError):
+            raise InputError(f"{path} needs code that cannot be imported here ({error}).") from error
         raise InputError(f"{path} is damaged, or is not an evolab model ({error}).") from error
+
+
+def _manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than {MAX_BYTES >> 30} GiB, the limit for a model.")
+    manifest = json.loads(archive.read(MANIFEST))
+    if manifest["format"] > FORMAT:
+        raise InputError(f"{path} has format {manifest['format']}; this evolab reads up to {FORMAT}. Upgrade evolab.")
+    return format_1.upgraded(manifest, archive.read) if manifest["format"] == 1 else manifest
+
+
+def _try_out(model: Learner) -> None:
+    """An object from another version of its library may load, and only fail once it has to predict."""
+    with warnings.catch_warnings(action="ignore"):
+        model.predict_proba(np.zeros((1, *model.sample_shape_), np.uint8))

@@ -2,7 +2,10 @@
 
 import copy
 import hashlib
+import json
+import math
 import pkgutil
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from functools import cached_property
@@ -14,8 +17,11 @@ import safetensors.numpy
 from evolab.errors import InputError
 from evolab.learners.base import Size
 from evolab.learners.registry import ADAPTER, LEARNERS
+from evolab.learners.tree_nodes import TreeNodes
+from evolab.models.libraries import installed_version
 
 ARRAYS = "arrays.safetensors"
+DTYPES = {"BOOL": "?"} | {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)}
 # The only classes that a file can ask for. It names them without their modules, so those are free to move.
 CLASSES = {
     path.partition(":")[2]: path
@@ -33,6 +39,7 @@ class Encoder:
     def __init__(self) -> None:
         self._arrays: dict[str, np.ndarray] = {}
         self._files: dict[str, bytes] = {}
+        self.libraries: dict[str, str] = {}  # the versions that the encoded objects depend on
 
     def parts(self) -> dict[str, bytes]:
         return {ARRAYS: safetensors.numpy.save(self._arrays)} | self._files
@@ -48,15 +55,22 @@ class Encoder:
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
         if isinstance(value, Size):
             return {"size": self.encode(astuple(value))}
+        if isinstance(value, TreeNodes):
+            return {"trees": self.encode(vars(value))}
         if isinstance(value, np.ndarray):
             return self._array(value)
         if CLASSES.get(type(value).__name__) == f"{type(value).__module__}:{type(value).__name__}":
             return self._estimator(value)
         if type(value).__module__ == "xgboost.core":
+            self._depends_on("xgboost")
             return {"xgboost": self._file("ubj", bytes(value.save_raw("ubj")))}
         import skops.io
 
+        self._depends_on("scikit-learn", "skops")
         return {"skops": self._file("skops", skops.io.dumps(value))}
+
+    def _depends_on(self, *libraries: str) -> None:
+        self.libraries |= {library: installed_version(library) for library in libraries}
 
     def _array(self, array: np.ndarray) -> Any:
         if array.dtype.kind in "OUS":
@@ -71,7 +85,10 @@ class Encoder:
         if hasattr(estimator, "embed_weights") and hasattr(estimator, "size_"):
             estimator = copy.copy(estimator)
             estimator.embed_weights()
+            self._depends_on("timm")
         parameters = estimator.get_params(deep=False)
+        if str(parameters.get("architecture")).startswith("timm:"):
+            self._depends_on("timm")
         if isinstance(parameters.get("random_state"), np.random.RandomState):
             parameters["random_state"] = None
         fitted = {name: value for name, value in vars(estimator).items() if _is_fitted_name(name)}
@@ -89,7 +106,7 @@ class Decoder:
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
-        return safetensors.numpy.load(self._read(ARRAYS))
+        return _read_safetensors(self._read(ARRAYS))
 
     def decode(self, value: Any) -> Any:
         match value:
@@ -99,6 +116,8 @@ class Decoder:
                 return dict(self.decode(pairs))
             case {"size": counts}:
                 return Size(*counts)
+            case {"trees": arrays}:
+                return TreeNodes(**self.decode(arrays))
             case {"texts": texts}:
                 return np.array(texts)
             case {"objects": items}:
@@ -123,6 +142,8 @@ class Decoder:
             parameters["device"] = "auto"  # the machine that fitted it is not this one
         estimator = pkgutil.resolve_name(CLASSES[name])(**parameters)
         vars(estimator).update({key: value for key, value in fitted.items() if _is_fitted_name(key)})
+        if "trees_" in fitted:
+            estimator.trees_.check(math.prod(estimator.features_.shape_), len(estimator.classes_))
         return estimator
 
     def _foreign(self, content: bytes) -> Any:
@@ -136,10 +157,21 @@ class Decoder:
 
     def _require_trust(self, names: list[str]) -> None:
         if untrusted := [name for name in names if name not in self._trust]:
-            flags = " ".join(f"--trust {name}" for name in untrusted)
+            flags = " ".join(f"--trust {shlex.quote(name)}" for name in untrusted)
             raise InputError(
                 f"This model holds objects that evolab cannot vouch for. If you trust the file, add: {flags}"
             )
+
+
+def _read_safetensors(content: bytes) -> dict[str, np.ndarray]:
+    """The library's own reader aborts the process when memory runs out; numpy raises `MemoryError`."""
+    header_end = 8 + int.from_bytes(content[:8], "little")
+    arrays = {}
+    for name, entry in json.loads(content[8:header_end]).items():
+        start, end = entry["data_offsets"]
+        data = memoryview(content)[header_end + start : header_end + end]
+        arrays[name] = np.frombuffer(data, DTYPES[entry["dtype"]]).reshape(entry["shape"]).copy()
+    return arrays
 
 
 def _is_fitted_name(name: str) -> bool:

@@ -10,7 +10,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from evolab.errors import InputError
+from evolab.errors import InputError, is_out_of_memory
 from evolab.nets.backbone_weights import Source
 from evolab.nets.counting import count_operations, count_parameters
 from evolab.nets.inference import as_inputs
@@ -71,9 +71,9 @@ def load(source: Source, size: int | None) -> Backbone:
     try:
         with seeded(0):
             return Backbone(_pretrained(source), _config(source, size))
-    except InputError:
-        raise
     except Exception as error:  # a damaged or foreign file fails in a different way in each reader
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"{source.weights} does not load as {source.architecture}: {reason}") from error
 
@@ -93,6 +93,8 @@ def facts(backbone: Backbone) -> dict[str, int]:
         with torch.no_grad():
             width = backbone(example).shape[1]
     except (RuntimeError, AssertionError) as error:
+        if is_out_of_memory(error):
+            raise
         name, size = backbone.config["architecture"], backbone.shape[0]
         raise InputError(f"{name} cannot take images of size = {size}. Leave size out to use its own.") from error
     return {

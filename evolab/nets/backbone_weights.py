@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evolab.errors import InputError, UnavailableError
+from evolab.errors import InputError, UnavailableError, is_out_of_memory
 
 HUB_PREFIX = "hf-hub:"
 FILE_NAMES = ("model.safetensors", "pytorch_model.bin")
@@ -105,6 +105,8 @@ def _from_hub(name: str, repository: str, file: str) -> Path:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, revision=revision), timeout=SECONDS_TO_ANSWER)
         return Path(hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # the client's errors share no base class, and change with its HTTP library
+        if is_out_of_memory(error):
+            raise
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UnavailableError(
             f"The weights of {name!r} are not cached and could not be downloaded ({reason}). "

@@ -10,6 +10,7 @@ class Blueprint:
     classes: int
     width: int  # base channels; 0 where the architecture has none
     article_layout: bool = False
+    outputs_read_as_logits: bool = False  # even where a user's module ends in a softmax
 
     @property
     def large(self) -> bool:

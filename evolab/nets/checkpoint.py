@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evolab.errors import is_out_of_memory
 from evolab.folders import replacing
 
 SECONDS_BETWEEN_SAVES = 20.0
@@ -47,5 +48,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.load(file) as archive:
             return {} if archive.zip.testzip() else dict(archive)
-    except Exception:  # damage shows as any of a dozen errors, and starting afresh gives the same result
+    except Exception as error:  # damage shows as any of a dozen errors, and starting afresh gives the same result
+        if is_out_of_memory(error):
+            raise
         return {}

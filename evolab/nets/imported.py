@@ -5,19 +5,41 @@ import pkgutil
 import torch
 from torch import Tensor, nn
 
-from evolab.errors import InputError, unknown
+from evolab.errors import InputError, is_out_of_memory, unknown
 from evolab.nets.blueprint import Blueprint
+from evolab.nets.state import seeded
+
+PROBES = 4
+LEAST_PROBABILITY = 1e-30  # keeps the logarithm, and its slope, finite
 
 
-class PlainLayout(nn.Module):
-    """Many networks call `view`, which fails on the channels-last tensors that evolab's own ones take."""
+class OwnNetwork(nn.Module):
+    """A user's module, taking the tensors that evolab's own networks take and giving logits as they do."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
+        self.softmax_modes: set[bool] = set()  # the values of `training` under which it gives probabilities
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs.clone(memory_format=torch.contiguous_format))
+        # Many networks call `view`, which fails on channels-last tensors.
+        outputs = self.network(inputs.clone(memory_format=torch.contiguous_format))
+        if self.training in self.softmax_modes:
+            return outputs.float().clamp(min=LEAST_PROBABILITY).log()
+        return outputs
+
+    def find_softmax(self, blueprint: Blueprint) -> None:
+        """Goes by the outputs, since a softmax may be a call inside `forward`, and may apply in eval mode only."""
+        buffers = [buffer.clone() for buffer in self.buffers()]
+        with torch.no_grad(), seeded(0):
+            inputs = torch.rand(PROBES, blueprint.channels, *blueprint.shape)
+            self.softmax_modes = {mode for mode in (True, False) if _are_probabilities(self.train(mode)(inputs))}
+            for buffer, before in zip(self.buffers(), buffers, strict=True):
+                buffer.copy_(before)  # the probes must not count in a batch norm's statistics
+
+
+def _are_probabilities(outputs: Tensor) -> bool:
+    return bool((outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-4).all())
 
 
 def imported(name: str, blueprint: Blueprint) -> nn.Module:
@@ -29,6 +51,8 @@ def imported(name: str, blueprint: Blueprint) -> nn.Module:
         with torch.no_grad():
             logits = network.eval()(torch.zeros(2, blueprint.channels, *blueprint.shape))
     except (RuntimeError, AssertionError, TypeError) as error:
+        if is_out_of_memory(error):
+            raise
         height, width = blueprint.shape
         raise InputError(
             f"Architecture {name!r} fails on {height}×{width} images with {blueprint.channels} channel(s): "
@@ -39,6 +63,8 @@ def imported(name: str, blueprint: Blueprint) -> nn.Module:
         raise InputError(
             f"Architecture {name!r} must return logits (N, {blueprint.classes}), but 2 images gave {found}."
         )
+    if isinstance(network, OwnNetwork) and not blueprint.outputs_read_as_logits:
+        network.find_softmax(blueprint)
     return network
 
 
@@ -62,4 +88,4 @@ def _own(path: str, blueprint: Blueprint) -> nn.Module:
     network = factory(blueprint.channels, blueprint.classes, **({"width": blueprint.width} if blueprint.width else {}))
     if not isinstance(network, nn.Module):
         raise InputError(f"Architecture {path!r} must give a torch.nn.Module, not a {type(network).__name__}.")
-    return PlainLayout(network)
+    return OwnNetwork(network)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 
 import evolab
 from evolab.learners import backbone_features
@@ -41,6 +42,24 @@ def test_a_stored_model_predicts_as_it_did_and_so_does_its_copy(path, tmp_path):
     evolab.save_model(model, tmp_path / "copy")
     for loaded in (model, evolab.load_model(tmp_path / "copy", TRUSTED)):
         np.testing.assert_allclose(loaded.predict_proba(samples_for(model, path)), expected, atol=1e-4)
+
+
+def test_a_format_1_network_loses_its_second_softmax_when_it_is_fitted_again(stripes):
+    model = evolab.load_model(FORMATS / "1/models/cnn.own.EndsInSoftmax.evolab", TRUSTED)
+    assert model.set_params(epochs=6).fit(*stripes).predict_proba(stripes[0]).max() > 0.8
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/foreign/*.evolab")), ids=lambda path: path.stem)
+def test_an_object_from_another_scikit_learn_works_or_names_the_versions(path):
+    version = path.stem.rpartition("-")[2]
+    try:
+        model = evolab.load_model(path)
+    except evolab.InputError as error:
+        assert f"saved with scikit-learn {version}." in str(error)
+        assert f"does not work with scikit-learn {sklearn.__version__}" in str(error)
+    else:
+        samples = samples_for(model, FORMATS / "1/models/samples.npz")
+        np.testing.assert_allclose(model.predict_proba(samples), np.load(path.with_suffix(".npy")), atol=1e-4)
 
 
 def test_the_first_stored_vote_of_every_learner_predicts_as_it_did():

@@ -20,6 +20,25 @@ class Net(nn.Module):
 
     def forward(self, x):
         return self.out(self.conv(x).relu().view(len(x), -1))
+
+class Plain(nn.Sequential):
+    def __init__(self, channels, classes):
+        layers = nn.Conv2d(channels, 2, 3), nn.BatchNorm2d(2), nn.Dropout(0.1), nn.Flatten(), nn.LazyLinear(classes)
+        super().__init__(*layers)
+
+def SoftmaxLayer(*sizes):
+    return Plain(*sizes).append(nn.Softmax(1))
+
+def LogSoftmaxLayer(*sizes):
+    return Plain(*sizes).append(nn.LogSoftmax(1))
+
+class SoftmaxCall(Plain):
+    def forward(self, x):
+        return nn.functional.softmax(super().forward(x), 1)
+
+class SoftmaxInEvalMode(Plain):
+    def forward(self, x):
+        return super().forward(x) if self.training else super().forward(x).softmax(1)
 """
 
 
@@ -126,6 +145,26 @@ def test_a_users_module_trains_by_import_path(stripes, tmp_path, monkeypatch):
     model = cnn(architecture="my_cnn_plug_in:Net", width=2).fit(*stripes)
     assert model.score(*stripes) > 0.9
     assert model.size_.parameters == 2 * 28 + 3 * (2 * 14 * 14 + 1) + 6
+
+
+@pytest.mark.parametrize("name", ["SoftmaxLayer", "LogSoftmaxLayer", "SoftmaxCall", "SoftmaxInEvalMode"])
+def test_a_module_that_ends_in_a_softmax_gives_what_its_logits_would(stripes, tmp_path, monkeypatch, name):
+    (tmp_path / "my_cnn_plug_in.py").write_text(PLUG_IN)
+    monkeypatch.syspath_prepend(tmp_path)
+    plain, ending = (
+        cnn(architecture=f"my_cnn_plug_in:{own}", width=None, epochs=3, mixed_precision=False).fit(*stripes)
+        for own in ("Plain", name)
+    )
+    assert plain.predict_proba(stripes[0]).max() > 0.8  # a second softmax would leave at most 0.58
+    np.testing.assert_allclose(ending.predict_proba(stripes[0]), plain.predict_proba(stripes[0]), atol=1e-3)
+    assert ending.weights_[0]["network.network.1.num_batches_tracked"] == 3 * 4
+
+
+def test_running_out_of_memory_is_not_blamed_on_a_users_module(stripes, tmp_path, monkeypatch):
+    (tmp_path / "my_cnn_plug_in.py").write_text(PLUG_IN)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(RuntimeError, match="allocate"):
+        cnn(architecture="my_cnn_plug_in:Net", width=2**50).fit(*stripes)
 
 
 def test_divergence_stops_early_and_predicts_nan(stripes):

@@ -190,6 +190,13 @@ def test_a_lone_file_is_known_by_its_name(resnet, tmp_path):
         BackboneFeatures("resnett18").fit()
 
 
+@pytest.mark.parametrize("step", ["_pretrained", "Backbone.forward"])
+def test_running_out_of_memory_is_not_blamed_on_the_weights(resnet, monkeypatch, step):
+    monkeypatch.setattr(f"evolab.nets.backbone.{step}", lambda *_: torch.empty(2**55))
+    with pytest.raises(RuntimeError, match="allocate"):
+        BackboneFeatures(resnet).fit()
+
+
 @pytest.fixture
 def hub_cache(tmp_path, monkeypatch):
     """An empty hub cache, and a hub that refuses connections."""

@@ -12,6 +12,7 @@ import evolab
 from evolab.data.splits import hold_out, stratified_folds
 from evolab.learners.boosted_trees import XGBoost
 from evolab.learners.forest import staged_votes
+from evolab.learners.tree_nodes import GrownTree, TreeNodes
 
 TABLE, LABELS = (part[:400] for part in load_digits(return_X_y=True))
 TABLE = TABLE.astype(np.float32)
@@ -30,6 +31,24 @@ def test_staged_votes_equal_a_walk_down_each_tree():
     for (trees, depth), votes in staged_votes(forest, TABLE[300:], [(2, 1), (4, 3), (3, None)]).items():
         plain = [sum(walk(e.tree_, row, depth or 99) for e in forest.estimators_[:trees]) for row in TABLE[300:]]
         np.testing.assert_allclose(votes, plain)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"max_depth": 3}, {"class_weight": "balanced", "min_samples_leaf": 5}, {"min_samples_leaf": 400}]
+)
+def test_node_arrays_give_scikit_learns_probabilities_to_the_bit(settings):
+    table = np.random.default_rng(0).normal(TABLE, 1, (4, *TABLE.shape)).astype(np.float32).reshape(-1, 64)
+    ours = evolab.learner("random_forest", n_estimators=40, random_state=0, **settings).fit(table[:400], LABELS)
+    theirs = RandomForestClassifier(40, random_state=0, **settings).fit(table[:400], LABELS)
+    np.testing.assert_array_equal(ours.trees_.probabilities(table), theirs.predict_proba(table))
+
+
+def test_a_threshold_between_two_float32_values_still_parts_them():
+    below = np.float32(1) + np.spacing(np.float32(1))
+    above = np.nextafter(below, np.float32(2))
+    halfway = np.full(3, (float(below) + float(above)) / 2)  # the nearest float32 is `above`
+    tree = GrownTree(np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, int), halfway, np.eye(2)[[0, 0, 1]])
+    assert TreeNodes.of([tree]).probabilities(np.array([[below], [above]])).tolist() == [[1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize(

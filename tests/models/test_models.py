@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import sklearn
 from PIL import Image
 
 import evolab
+from evolab.models.codec import Decoder, Encoder
 from evolab.models.export import export_onnx
 from tests.small import small
 
@@ -70,7 +73,7 @@ def test_a_model_holds_its_backbone(stripes, tiny_backbone):
     evolab.save_model(model, "m")
     shutil.rmtree(backbone)
     np.testing.assert_array_equal(evolab.load_model("m").predict_proba(stripes[0]), expected)
-    assert {Path(name).suffix for name in zipfile.ZipFile("m").namelist()} == {".json", ".safetensors", ".skops"}
+    assert {Path(name).suffix for name in zipfile.ZipFile("m").namelist()} == {".json", ".safetensors"}
 
 
 def test_foreign_code_is_imported_only_when_trusted(stripes, monkeypatch):
@@ -80,14 +83,18 @@ def test_foreign_code_is_imported_only_when_trusted(stripes, monkeypatch):
     with pytest.raises(evolab.InputError, match=r"--trust saved_plugin\.Mine"):
         evolab.load_model("m")
     assert evolab.load_model("m", trust=["saved_plugin.Mine"]).score(*stripes) == 1
+    monkeypatch.setitem(sys.modules, "saved_plugin", None)
+    with pytest.raises(evolab.InputError, match=r"cannot be imported here .*saved_plugin"):
+        evolab.load_model("m", trust=["saved_plugin.Mine"])
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('"small"', '"os:system"', "--trust os:system"),
+        ('"small"', '"os:system; echo $HOME"', r"--trust 'os:system; echo \$HOME'$"),
         ('"class": "CNN"', '"class": "subprocess:Popen"', "not an evolab model"),
-        ('"format": 1', '"format": 2', "Upgrade evolab"),
+        ('"format": 2', '"format": 3', "Upgrade evolab"),
     ],
 )
 def test_a_file_cannot_name_code_to_run(stripes, old, new, message):
@@ -97,12 +104,75 @@ def test_a_file_cannot_name_code_to_run(stripes, old, new, message):
         evolab.load_model("m")
 
 
-def test_a_tree_that_points_outside_itself_is_refused(stripes):
+@pytest.mark.parametrize(
+    ("array", "place", "value", "message"),
+    [
+        ("children", (-1, 0), 10**6, "points outside itself"),
+        ("children", (-1, 1), -1, "points outside itself"),
+        ("roots", 0, 10**6, "points outside itself"),
+        ("features", -1, 16 * 16 * 3, "points outside itself"),
+        ("children", (0, 0), 1, "runs in a circle"),
+        ("children", (4, 0), 4, "runs in a circle"),
+        ("thresholds", -1, np.nan, "impossible numbers"),
+        ("shares", (0, 0), 7, "impossible numbers"),
+    ],
+)
+def test_a_broken_tree_is_refused(stripes, array, place, value, message):
+    model = evolab.learner("random_forest", n_estimators=3, random_state=0).fit(*stripes)
+    getattr(model.trees_, array)[place] = value
+    evolab.save_model(model, "m")
+    with pytest.raises(evolab.InputError, match=message):
+        evolab.load_model("m")
+
+
+def test_trees_for_other_classes_are_refused(stripes):
     model = small("random_forest").fit(*stripes)
-    model.forest_.estimators_[1].tree_.children_right[0] = 10**6
+    model.classes_ = model.classes_[:2]
+    evolab.save_model(model, "m")
+    with pytest.raises(evolab.InputError, match="do not fit together"):
+        evolab.load_model("m")
+
+
+def test_a_scikit_learn_tree_that_points_outside_itself_is_refused(stripes):
+    model = evolab.learner("sklearn.ensemble:ExtraTreesClassifier", n_estimators=2).fit(*stripes)
+    model.classifier_.estimators_[1].tree_.children_right[0] = 10**6
     evolab.save_model(model, "m")
     with pytest.raises(evolab.InputError, match="points outside itself"):
         evolab.load_model("m")
+
+
+def test_an_object_that_another_version_cannot_use_names_both_versions(stripes, monkeypatch):
+    model, saved_with = evolab.learner("sklearn.naive_bayes:GaussianNB").fit(*stripes), sklearn.__version__
+    evolab.save_model(model, "works")
+    del model.classifier_.var_  # as if the other version had renamed it
+    evolab.save_model(model, "fails")
+    monkeypatch.setattr(sklearn, "__version__", "9.9")
+    assert evolab.load_model("works").score(*stripes) == 1
+    with pytest.raises(evolab.InputError, match=f"saved with scikit-learn {saved_with}, and .* scikit-learn 9.9"):
+        evolab.load_model("fails")
+    content = bytearray(Path("works").read_bytes())
+    content[zipfile.ZipFile("works").infolist()[-1].header_offset + 100] ^= 1
+    Path("works").write_bytes(content)
+    with pytest.raises(evolab.InputError, match="is damaged"):
+        evolab.load_model("works")
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int32, np.int64, np.float16, np.float32, np.float64])
+def test_arrays_come_back_as_they_were(dtype):
+    arrays, encoder = (
+        [np.arange(6).reshape(2, 3).astype(dtype).T, np.array(1, dtype), np.ones((0, 2), dtype)],
+        Encoder(),
+    )
+    encoded = encoder.encode(arrays)
+    for found, array in zip(Decoder(encoder.parts().get, ()).decode(encoded), arrays, strict=True):
+        np.testing.assert_array_equal(found, array, strict=True)
+
+
+def test_running_out_of_memory_is_not_called_damage(stripes, cli, monkeypatch):
+    evolab.save_model(small("random_forest").fit(*stripes), "m")
+    monkeypatch.setattr(Decoder, "decode", lambda *_: np.empty(2**60, np.uint8))
+    status, printed = cli("predict", "m", "data.npz")
+    assert (status, printed) == (2, "Error: There is not enough memory to load m. Close other programs.\n")
 
 
 def test_a_vote_of_networks_runs_the_same_in_onnxruntime(stripes, tiny_backbone):
