@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evolab.models.archive import load_model, save_model
     from evolab.quick.command import compare
 
+__version__ = "0.2.0"
 __all__ = ["InputError", "compare", "learner", "load", "load_model", "run", "save_model"]
 
 # Imported on first use, so that `evolab --help` starts at once.

@@ -1,12 +1,18 @@
 """Where evolab keeps things, and how files get there whole."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 
 def data_folder() -> Path:
@@ -24,12 +30,33 @@ def cache_folder(part: str) -> Path:
     return folder
 
 
+def lock_for(path: Path) -> "BaseFileLock":
+    """Lets processes take turns at `path`, without leaving a file beside it."""
+    from filelock import FileLock
+
+    return FileLock(cache_folder("locks") / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32])
+
+
+def numbered(path: Path, suffix: str = "") -> Iterator[Path]:
+    """`path`, then NAME.2, NAME.3 and so on, each before `suffix`."""
+    yield path
+    for number in count(2):
+        yield path.with_name(f"{path.name.removesuffix(suffix)}.{number}{suffix}")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` on success, so that no reader sees half a file."""
+def scratch_for(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, and delete whatever is left under it."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
         yield scratch
-        scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` on success, so that no reader sees half a file."""
+    with scratch_for(path) as scratch:
+        yield scratch
+        scratch.replace(path)

@@ -8,7 +8,9 @@ from typing import Any
 from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError, unknown
 from evolab.report.contents import report_files
-from evolab.report.folder import check_replaceable, default_folder, write_report
+from evolab.report.folder import retire_incomplete, write_report
+from evolab.report.placement import destination, sparing
+from evolab.report.replaced import announce
 from evolab.report.view import Report
 from evolab.study.cluster import Cluster
 from evolab.study.files import StudyFile, read_study
@@ -20,6 +22,7 @@ from evolab.study.options import Options, data_name, id_list, override_list
 from evolab.study.pool import Pool
 from evolab.study.progress import say
 from evolab.study.runner import Run
+from evolab.study.scheduling import require_workers
 from evolab.study.sources import plugin_paths
 
 
@@ -47,9 +50,8 @@ def run(
     check_size(file.study)
     plugins = plugin_paths(resolve_specs(file).values())
     inputs = load_inputs(file)
-    folder = Path(out) if out else default_folder(file, inputs.stands_in_for and inputs.dataset.name)
-    if not force:
-        check_replaceable(folder, file, inputs)
+    stand_in, out = inputs.dataset.name if inputs.stands_in_for else None, Path(out) if out else None
+    destination(file, stand_in, out, force)
     executor: Executor
     if ray:
         executor = cluster = Cluster(ray, inputs.trial_data, file.study.threads, device, jobs, plugins)
@@ -61,9 +63,8 @@ def run(
         planned = Run(file, inputs, device)
         say(f"{file.name}: {len(planned.plan.tasks)} trials, {len(planned.cached)} of them cached.")
         planned.complete(executor)
-    if not force:
-        check_replaceable(folder, file, inputs)  # another study may have written there meanwhile
-    return publish(planned, folder, force)
+    folder = destination(file, stand_in, out, force)  # another study may have written there meanwhile
+    return publish(planned, final_folder(planned, folder, force), force)
 
 
 def planned_run(study: str | Path, options: Options, device: str) -> Run:
@@ -75,10 +76,18 @@ def planned_run(study: str | Path, options: Options, device: str) -> Run:
     return planned
 
 
-def publish(finished: Run, folder: Path, force: bool) -> Report:
+def final_folder(finished: Run, folder: Path, force: bool, left_out: Sequence[str] = ()) -> Path:
     if not finished.trials and all(failure.not_run for failure in finished.failures.values()):
         raise InputError(f"No learner could be run. {next(iter(finished.failures.values())).cause}")
-    write_report(folder, report_files(finished), force)
+    runs = finished.plan.runs
+    failed = dict.fromkeys(name for protocol in runs for name in runs[protocol] if finished.failure_of(protocol, name))
+    return folder if force else sparing(folder, failed, left_out)
+
+
+def publish(finished: Run, folder: Path, force: bool) -> Report:
+    if kept := write_report(folder, report_files(finished), force):
+        announce(kept, folder)
+    retire_incomplete(folder)
     return Report(folder)
 
 
@@ -88,6 +97,7 @@ def local_pool(file: StudyFile, inputs: Inputs, device: str, jobs: int | None) -
 
 
 def check_machine(device: str, jobs: int | None, ray: str | None = None) -> None:
+    require_workers()
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be at least 1, not {jobs}.")
     if device not in DEVICES:

@@ -25,6 +25,8 @@ def test_imports_point_down_the_table():
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         if own not in rows or path.name == "__main__.py":
             continue
-        imported = {name.split(".")[1] for name in parse(path)[1] if name.startswith("evolab.")} & rows.keys() - {own}
+        imported = {name.split(".")[1] for name in parse(path).imports if name.startswith("evolab.")} & rows.keys() - {
+            own
+        }
         upward += [(path.name, other) for other in imported if rows[other] < rows[own] or {own, other} == LEAVES]
     assert not upward

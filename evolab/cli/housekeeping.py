@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from evolab.cli import options as o
+from evolab.cli.output import show
 from evolab.errors import InputError
 
 
@@ -25,7 +26,7 @@ def inspect(
 
     reading: dict[str, Any] = o.reading(size, path_column, label_column, split_column, group_column)
     facts = inspection(load(path, **reading))
-    print(json.dumps(facts, indent=1) if as_json else "\n".join(inspection_lines(facts)))
+    show(json.dumps(facts, indent=1) if as_json else "\n".join(inspection_lines(facts)))
 
 
 def list_all() -> None:
@@ -45,8 +46,9 @@ def list_all() -> None:
         "Learners": {name: entry.description for name, entry in (LEARNERS | plugins()).items()},
         "Datasets": {name: entry.description for name, entry in NAMED.items()},
     }
+    width = max(len(name) for entries in sections.values() for name in entries)
     for heading, entries in sections.items():
-        print(heading, *(f"  {name:20}{text}" for name, text in entries.items()), sep="\n")
+        show("\n".join([heading, *(f"  {name:{width}}  {text}" for name, text in entries.items())]))
 
 
 def cache(
@@ -61,8 +63,8 @@ def cache(
         raise InputError("--days says what --prune deletes. Give both, or neither to see the cache's size.")
     if prune:
         days = 30 if days is None else days
-        print(f"Freed {remove_unused(days) / 1e6:,.1f} MB that had not been used for {days:g} days.")
-    print(cache_home())
+        show(f"Freed {remove_unused(days) / 1e6:,.1f} MB that had not been used for {days:g} days.")
+    show(str(cache_home()))
     for part, holds in PARTS.items():
         found = entries(part)
-        print(f"  {part:12}{len(found):8,} entries {sum(entry.size for entry in found) / 1e6:10,.1f} MB  {holds}")
+        show(f"  {part:12}{len(found):8,} entries {sum(entry.size for entry in found) / 1e6:10,.1f} MB  {holds}")

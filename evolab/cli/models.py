@@ -1,6 +1,7 @@
 """Commands that take a model home."""
 
 import re
+import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from evolab.cli import options as o
-from evolab.cli.output import check_free, write_csv
+from evolab.cli.output import check_free, show, write_csv, writing
 from evolab.errors import InputError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file that `evolab fit` wrote.")]
@@ -48,8 +49,9 @@ def fit(
         tables = Tables()
         learner = add_learner(tables, learner, images=load(path, **reading).images.ndim == 4)
         file = study_from({"learners": tables}, Path("fit.toml"), options)
-    fit_and_save(file, learner, out, device)
-    print(f"Saved {out}. Label new samples with: evolab predict {out} PATH --out labels.csv")
+    with writing(out, force) as scratch:
+        fit_and_save(file, learner, scratch, device)
+    show(f"Saved {out}. Label new samples with: evolab predict {shlex.quote(str(out))} PATH --out labels.csv")
 
 
 def predict(
@@ -65,9 +67,9 @@ def predict(
     check_free(out, force)
     _allow_plugins(model, trust)
     rows = predictions(model, path, trust or ())
-    write_csv(rows, out)
+    write_csv(rows, out, force)
     if out:
-        print(f"Wrote {len(rows) - 1:,} rows to {out}.")
+        show(f"Wrote {len(rows) - 1:,} rows to {out}.")
 
 
 def export(
@@ -83,8 +85,9 @@ def export(
     check_free(out, force)
     _allow_plugins(model, trust)
     loaded = load_model(model, trust or ())
-    error = export_onnx(loaded, out)
-    print(f"Wrote {out}, for batches of shape {loaded.sample_shape_}. onnxruntime agrees with it to {error:.0e}.")
+    with writing(out, force) as scratch:
+        error = export_onnx(loaded, scratch)
+    show(f"Wrote {out}, for batches of shape {loaded.sample_shape_}. onnxruntime agrees with `predict` to {error:.0e}.")
 
 
 def _allow_plugins(model: Path, trust: list[str] | None) -> None:

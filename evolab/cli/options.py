@@ -18,7 +18,9 @@ Seed = Annotated[int | None, Option(metavar="N", help="The seed of all splits an
 Quick = Annotated[bool, Option("--quick", help="Run the study's reduced size.")]
 Confirm = Annotated[bool, Option("--confirm", help="Answer the primary question on the sealed hold-out.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where networks and searches run.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Trials at once. [default: as many as the cores allow]")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", help="Trials at once. [default: as many as the cores and memory allow]")
+]
 Force = Annotated[bool, Option("--force", help="Replace what is in the way.")]
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="A plug-in class that the model may import.")]
 Size = Annotated[int | None, Option(metavar="PIXELS", help="Side of the decoded images. [default: theirs, up to 224]")]

@@ -2,11 +2,12 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from evolab.errors import InputError
-from evolab.folders import replacing
+from evolab.errors import InputError, printable
+from evolab.folders import lock_for, numbered, scratch_for
 
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
 
@@ -18,14 +19,32 @@ def check_free(path: Path | None, force: bool) -> None:
         raise InputError(f"{path} exists. Choose another name, or add --force to replace it.")
 
 
-def write_csv(rows: Iterable[Sequence[object]], path: Path | None, encoding: str = "utf-8-sig") -> None:
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+@contextmanager
+def writing(path: Path, force: bool) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path`. If another command has taken that name meanwhile, both files stay."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_for(path) as scratch:
+        yield scratch
+        with lock_for(path.parent):
+            free = path if force else next(each for each in numbered(path, path.suffix) if not each.exists())
+            scratch.replace(free)
+    if free != path:
+        raise InputError(f"Something else wrote {path} while this command ran, so its own result is in {free}.")
+
+
+def write_csv(rows: Iterable[Sequence[object]], path: Path | None, force: bool, encoding: str = "utf-8-sig") -> None:
     """To standard output without a path. The byte-order mark makes Excel read the file as UTF-8."""
     safe = ([_as_text(cell) for cell in row] for row in rows)
     if path is None:
+        if sys.stdout.isatty():
+            safe = ([printable(str(cell)) for cell in row] for row in safe)
         csv.writer(sys.stdout, lineterminator="\n").writerows(safe)
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding=encoding, errors="replace") as file:
+    with writing(path, force) as scratch, scratch.open("w", newline="", encoding=encoding, errors="replace") as file:
         csv.writer(file).writerows(safe)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from evolab.cli.output import show
 from evolab.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,38 +21,47 @@ def diff(
 ) -> None:
     """Say what changed between two reports, and if it is real."""
     from evolab.report.diff import diff_reports
-    from evolab.report.revisions import report_pairs
+    from evolab.report.pairs import report_pairs
 
     with TemporaryDirectory() as scratch:
         found = diff_reports(report_pairs(old, new, study, Path(scratch)))
-    print(found.markdown, end="")
+    show(found.markdown.removesuffix("\n"))
     raise Exit(fail_on_regression and found.regressed)
 
 
 def check(
     folders: Annotated[list[Path] | None, Argument(help="Report folders. [default: all under reports/]")] = None,
+    rewrite: Annotated[bool, Option("--rewrite", help="First render them again from their own predictions.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Also fail a report that has an earlier rendering.")] = False,
 ) -> None:
-    """Check reports against the code, study files and data."""
-    from evolab.report.folder import REPORTS, index_is_stale, is_stand_in
+    """Check reports against the study files, learners and data."""
+    from evolab.report.folder import index_is_stale, write_index
+    from evolab.report.placement import REPORTS, is_scratch
     from evolab.report.record import RESULTS
+    from evolab.report.rewrite import rewrite_report
 
     found = folders or [path.parent for path in sorted(REPORTS.glob(f"*/{RESULTS}"))]
     if not found:
         raise InputError(f"There is no report under {REPORTS}/ to check.")
-    if not folders:  # a stand-in's report is scratch, and ignored by git
-        found = [folder for folder in found if not is_stand_in(folder)]
-    statuses = [0, *(print_check(folder) for folder in found)]
+    statuses = [0]
+    for folder in found:
+        if folders or not is_scratch(folder):
+            if rewrite and rewrite_report(folder):
+                show(f"Rendered {folder} again.")
+            statuses.append(print_check(folder, strict=strict))
+    if not folders and rewrite:
+        write_index(REPORTS)
     if not folders and index_is_stale(REPORTS):
-        print(f"{REPORTS / 'README.md'} is out of date. Running any study writes it again.")
+        show(f"{REPORTS / 'README.md'} is out of date. `evolab check --rewrite` writes it again.")
         statuses.append(1)
     raise Exit(max(statuses))
 
 
-def print_check(folder: Path, source: str | None = None, options: "Options | None" = None) -> int:
+def print_check(folder: Path, source: str | None = None, options: "Options | None" = None, strict: bool = False) -> int:
     from evolab.report.check import check_report
 
-    differences = check_report(folder, source, options)
-    print(f"{folder} is out of date:" if differences else f"{folder} is up to date.", flush=True)
+    differences = check_report(folder, source, options, strict)
+    show(f"{folder} is out of date:" if differences else f"{folder} is up to date.")
     for difference in differences:
-        print(f"- {difference}", flush=True)
+        show(f"- {difference}")
     return int(bool(differences))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from evolab.cli import options as o
-from evolab.cli.output import check_free, write_csv
-from evolab.errors import InputError
+from evolab.cli.output import check_free, show, write_csv, writing
+from evolab.errors import InputError, printable
 
 if TYPE_CHECKING:
     from evolab.report.view import Report
@@ -41,9 +41,9 @@ def study(
     options = Options(data, id_list(only), changes or [], seed, quick, confirm)
     if check:
         from evolab.cli.reviews import print_check
-        from evolab.report.folder import default_folder
+        from evolab.report.placement import own_folder
 
-        raise Exit(print_check(out or default_folder(read_study(name, options)), name, options))
+        raise Exit(print_check(out or own_folder(read_study(name, options)), name, options))
     if dry_run:
         _print_plan(lab.planned_run(name, options, device))
         return
@@ -90,10 +90,10 @@ def compare(
     )
     _print_report(report)
     saved = str(report.folder / f"{report.results['study']}.toml")
-    print(f"Run the same experiment again: {shlex.join(['evolab', 'study', saved, '--out', str(report.folder)])}")
+    show(f"Run the same experiment again: {shlex.join(['evolab', 'study', saved, '--out', str(report.folder)])}")
     if best := next(iter(report.results["protocols"].values()))["advised"]:
         fit = ["evolab", "fit", path, "--study", saved, "--learner", best, "--out", "model.evolab"]
-        print(f"Take it home: {shlex.join(fit)}")
+        show(f"Take it home: {shlex.join(fit)}")
     raise Exit(bool(report.failures))
 
 
@@ -110,9 +110,9 @@ def new(
     path = Path(name) if name.endswith(".toml") else Path("studies", f"{name}.toml")
     check_free(path, force)
     template = Path(__file__).with_name("new_study.toml").read_text("utf-8")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(template.replace('name = "fashion_sample"\n', tomli_w.dumps({"name": data})), "utf-8")
-    print(f"Wrote {path}. Edit it, then run: evolab study {shlex.quote(name)}")
+    with writing(path, force) as scratch:
+        scratch.write_text(template.replace('name = "fashion_sample"\n', tomli_w.dumps({"name": data})), "utf-8")
+    show(f"Wrote {path}. Edit it, then run: evolab study {shlex.quote(name)}")
 
 
 def splits(
@@ -131,9 +131,8 @@ def splits(
     from evolab.study.options import Options
 
     check_free(out, force)
-    write_csv(
-        split_rows(planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")), out, "utf-8"
-    )
+    run = planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")
+    write_csv(split_rows(run), out, force, "utf-8")
 
 
 def _print_plan(run: "Run") -> None:
@@ -141,8 +140,8 @@ def _print_plan(run: "Run") -> None:
     cached = Counter(run.plan.owners[key] for key in run.cached)
     width = max(map(len, total))
     for learner, count in total.items():
-        print(f"{learner:{width}}  {count:5} trials, {cached[learner]:5} cached")
-    print(f"{total.total()} trials, {cached.total()} cached, {total.total() - cached.total()} to run.")
+        show(f"{learner:{width}}  {count:5} trials, {cached[learner]:5} cached")
+    show(f"{total.total()} trials, {cached.total()} cached, {total.total() - cached.total()} to run.")
 
 
 def _print_report(report: "Report") -> None:
@@ -151,5 +150,5 @@ def _print_report(report: "Report") -> None:
 
     from evolab.report.diff import summary
 
-    Console().print(Markdown(re.sub("</?span>", "", summary(report.results))))
-    print(f"\nReport: {report.folder / 'README.md'}")
+    Console().print(Markdown(printable(re.sub("</?span>", "", summary(report.results)))))
+    show(f"\nReport: {report.folder / 'README.md'}")

@@ -54,8 +54,8 @@ def _decoder_version() -> list[str]:
 
 
 def _write(entry: Path, scratch: Path, listing: Listing, request: Request) -> None:
-    rows, digests, skipped = write_rows(listing, request, scratch / "images.npy")
-    arrays: dict[str, Any] = {"digests": digests, "labels": np.zeros(len(rows), np.int64)}
+    rows, facts, skipped = write_rows(listing, request, scratch / "images.npy")
+    arrays: dict[str, Any] = facts | {"labels": np.zeros(len(rows), np.int64)}
     classes: list[str] = []
     if listing.labels is not None:
         used = {listing.labels[row] for row in rows}

@@ -29,6 +29,7 @@ class Dataset:
     skipped: tuple[Skipped, ...] = field(default=(), repr=False)
     split: np.ndarray | None = field(default=None, repr=False)  # "train", "validation" or "test" for each row
     groups: np.ndarray | None = field(default=None, repr=False)  # int64 (N,), given by the user
+    lots: np.ndarray | None = field(default=None, repr=False)  # uint32 (N,), see `lot_of`; only on request
     columns: tuple[str, ...] = field(default=(), repr=False)  # feature names of a table
     family: str | None = None  # the public set that the images are cut from
     mirrorable: bool = True  # whether a mirrored image keeps its label
@@ -40,6 +41,14 @@ class Dataset:
         digest = hashlib.sha256(json.dumps([self.images.shape, self.classes, parts]).encode())
         digest.update(self.digests.tobytes())
         return digest.hexdigest()[:32]
+
+
+def lot_of(content: np.ndarray | str) -> int:
+    """A number as good as random that follows from a row's values, or from its group's name, and from nothing else."""
+    digest = (
+        hashlib.sha256(content.encode(errors="replace")).digest() if isinstance(content, str) else row_digest(content)
+    )
+    return int.from_bytes(digest[:4])
 
 
 def row_digest(row: np.ndarray) -> bytes:

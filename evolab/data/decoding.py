@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from evolab.data.dataset import Skipped, row_digest
+from evolab.data.dataset import Skipped, lot_of, row_digest
 from evolab.data.pixels import MAX_NATIVE_SIDE, decode, readable_formats
 from evolab.data.source import Listing, UnusableError
 from evolab.errors import InputError
@@ -36,10 +36,19 @@ class Request:
     channels: int | None = None
     per_class: int | None = None
     test_per_class: int | None = None
+    lots: bool = False
 
 
-def write_rows(listing: Listing, request: Request, file: Path) -> tuple[list[int], np.ndarray, list[Skipped]]:
-    """Write the usable rows to `file`; return their positions, their digests and what was skipped.
+class Decoded(NamedTuple):
+    values: np.ndarray
+    native: bool  # it was not resized
+    lot: int = 0
+
+
+def write_rows(
+    listing: Listing, request: Request, file: Path
+) -> tuple[list[int], dict[str, np.ndarray], list[Skipped]]:
+    """Write the usable rows to `file`; return their positions, their "digests" and "lots", and what was skipped.
 
     The common shape is known only once every row is decoded, so rows wait in a scratch file, each at its own shape.
     Nothing is written through a memory map, where a full disk is a signal instead of an error.
@@ -61,7 +70,7 @@ def write_rows(listing: Listing, request: Request, file: Path) -> tuple[list[int
         np.lib.format.write_array_header_1_0(output, header)
         digests = bytearray()
         for row in rows:
-            offset, height, width, channels = places[row].tolist()
+            offset, height, width, channels = places[row, :4].tolist()
             staging.seek(offset)
             values = np.frombuffer(staging.read(height * width * channels * dtype.itemsize), dtype)
             values = values if listing.columns else _conform(values.reshape(height, width, channels), shape)
@@ -69,12 +78,16 @@ def write_rows(listing: Listing, request: Request, file: Path) -> tuple[list[int
             digests += row_digest(values)
         output.flush()
         os.fsync(output.fileno())
-    return rows, np.frombuffer(digests, np.uint8).reshape(-1, 16), skipped
+    arrays = {"digests": np.frombuffer(digests, np.uint8).reshape(-1, 16)}
+    if request.lots:
+        groups = listing.groups or [""] * len(places)
+        arrays["lots"] = np.array([lot_of(groups[row]) if groups[row] else places[row, 4] for row in rows], np.uint32)
+    return rows, arrays, skipped
 
 
 def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.ndarray, bool, list[Skipped]]:
-    """Each row's offset, height, width and channels in `staging` (zeros if absent); whether none was resized."""
-    places = np.zeros((len(listing.names), 4), np.int64)
+    """Each row's offset, height, width and channels in `staging` and its lot, or zeros; whether none was resized."""
+    places = np.zeros((len(listing.names), 5), np.int64)
     waiting, reasons, all_native = list(range(len(places))), {}, True
     if listing.labels is not None:
         reasons = {row: "has no label" for row in waiting if not listing.labels[row]}
@@ -99,15 +112,15 @@ def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.n
                 reasons[row] = result
                 taken[quota(row)] -= 1
             else:
-                places[row] = staging.tell(), *result[0].shape
-                staging.write(result[0].tobytes())
-                all_native &= result[1]
+                places[row] = staging.tell(), *result.values.shape, result.lot
+                staging.write(result.values.tobytes())
+                all_native &= result.native
         waiting = passed_over
 
 
-def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[tuple[np.ndarray, bool] | str]:
+def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[Decoded | str]:
     """Each row decoded, or the reason why it cannot be."""
-    attempt = partial(_attempt, listing=listing, shape=request.shape)
+    attempt = partial(_attempt, listing=listing, request=request)
     threads = min(cores(), MAX_THREADS)
     raws = listing.fetch(rows)
     progress = tqdm(total=len(rows), desc="Reading images", delay=2, leave=False, disable=None)
@@ -137,15 +150,16 @@ def _batch(raws: Iterator[Any], most: int) -> list[Any]:
     return batch
 
 
-def _attempt(raw: Any, listing: Listing, shape: tuple[int, int] | None) -> tuple[np.ndarray, bool] | str:
+def _attempt(raw: Any, listing: Listing, request: Request) -> Decoded | str:
     if listing.columns:
         values = np.asarray(raw, np.float32) + np.float32(0)  # -0.0 and 0.0 should hash alike
         finite = np.isfinite(values)
         if not finite.all():
             return f"has no finite number in column {listing.columns[int(finite.argmin())]!r}"
-        return values.reshape(1, 1, -1), True
+        return Decoded(values.reshape(1, 1, -1), True, lot_of(values) if request.lots else 0)
     try:
-        return decode(raw, shape)
+        # A lot is drawn from the picture as it decodes by default, so that it is the same at every `size`.
+        return Decoded(*decode(raw, request.shape), lot_of(decode(raw, None)[0]) if request.lots else 0)
     except UnusableError as error:
         return str(error)
 

@@ -37,16 +37,17 @@ def load(
     label_column: str | None = None,
     split_column: str | None = None,
     group_column: str | None = None,
+    lots: bool = False,
 ) -> Dataset:
     """Read a named dataset, a path, an array with `labels`, an (images, labels) pair or a torch Dataset.
 
     Images become `size` pixels square. Without a size they keep theirs if all share one of at most 224 pixels,
     and otherwise become 224. `per_class` keeps the first usable rows of each class for training, and
-    `test_per_class` for validation and for testing.
+    `test_per_class` for validation and for testing. `lots` also draws the numbers that a sealed hold-out goes by.
     """
     size = _count("size", size, MAX_SIZE)
     limits = _count("per_class", per_class), _count("test_per_class", test_per_class)
-    request = Request((size, size) if size else None, None, *limits)
+    request = Request((size, size) if size else None, None, *limits, lots)
     with _system_errors():
         name, found = _find(source, labels, Columns(path_column, label_column, split_column, group_column))
         dataset = decoded(name, found, request)

@@ -1,6 +1,6 @@
 """The MLP, with its starting weights found by an evolution strategy."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class EvolvedMLP(MLP):
         mu: int = 500,
         offspring: int = 200,
         preset: str = "default",
-        recombination: str | None = None,
+        recombination: Literal["average", "uniform", "centroid", "none"] | None = None,
         adaptation: str | None = None,
         step_size: float | None = None,
         evolve: str = "output",

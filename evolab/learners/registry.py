@@ -1,6 +1,7 @@
 """Learners by name. Nothing is imported until it is asked for."""
 
 import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from inspect import Parameter, signature
@@ -16,10 +17,11 @@ class Entry:
     path: str
     description: str
     ensemble: bool = False
+    revision: int = 1  # goes up when a built-in learner's results change, which makes its reports out of date
 
 
-def _own(path: str, description: str, ensemble: bool = False) -> Entry:
-    return Entry(f"evolab.learners.{path}", description, ensemble)
+def _own(path: str, description: str, ensemble: bool = False, revision: int = 1) -> Entry:
+    return Entry(f"evolab.learners.{path}", description, ensemble, revision)
 
 
 LEARNERS = {
@@ -79,7 +81,9 @@ def learner(kind: str, /, **parameters: Any) -> Any:
         return _make(maker, kind, parameters)
     if any(ancestor.__module__ == "torch.nn.modules.module" for ancestor in ancestors):
         return learner("cnn", architecture=path, **parameters)
-    own = {name: parameters.pop(name) for name in ("features", "size", "random_state") if name in parameters}
+    # The adapter seeds the classifier, and makes its table unless the classifier has parameters of those names.
+    adapted = {"random_state"} | ({"features", "size"} - _accepted(maker, kind).keys())
+    own = {name: parameters.pop(name) for name in adapted if name in parameters}
     classifier = _make(maker, kind, parameters)
     if hasattr(classifier, "__sklearn_tags__") and classifier.__sklearn_tags__().estimator_type == "regressor":
         raise InputError(f"{kind!r} is a regressor, and evolab compares classifiers.")
@@ -88,10 +92,14 @@ def learner(kind: str, /, **parameters: Any) -> Any:
     return pkgutil.resolve_name(ADAPTER)(classifier, **own)
 
 
-def _make(maker: Any, kind: str, parameters: dict[str, Any]) -> Any:
+def _accepted(maker: Any, kind: str) -> Mapping[str, Parameter]:
     if not callable(maker):
         raise InputError(f"{kind!r} is not a class. Write the import path as 'package.module:Class'.")
-    accepted = signature(maker).parameters
+    return signature(maker).parameters
+
+
+def _make(maker: Any, kind: str, parameters: dict[str, Any]) -> Any:
+    accepted = _accepted(maker, kind)
     if all(parameter.kind is not Parameter.VAR_KEYWORD for parameter in accepted.values()):
         for name in parameters.keys() - accepted.keys():
             raise unknown(f"{kind} parameter", name, accepted)

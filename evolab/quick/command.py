@@ -5,20 +5,22 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from evolab.data.named import NAMED
 from evolab.devices import resolve_device
 from evolab.errors import InputError
-from evolab.lab import check_machine, local_pool, publish
+from evolab.folders import numbered
+from evolab.lab import check_machine, final_folder, local_pool, publish
 from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
 from evolab.quick.draft import Draft, protocol_for, relative_name
 from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
 from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
-from evolab.report.folder import REPORTS, check_replaceable
+from evolab.report.placement import ADVICE, REPORTS, check_usable, held_record, variant
 from evolab.report.view import Report
-from evolab.study.files import read_study, study_from
+from evolab.study.files import study_from
 from evolab.study.inputs import Inputs, load_inputs
 from evolab.study.jobs import Executor, Failure
 from evolab.study.lineup import backbones
@@ -54,16 +56,15 @@ def compare(
     device, source = resolve_device(device), data_name(path)
     # Another line-up is another study, and leaves the last one's report alone.
     stem = _slug("_".join([Path(source).absolute().stem, *([a, "vs", b] if a and b else names)]))[:120]
-    folder = Path(out) if out else REPORTS / stem
-    data = {"name": source if source in NAMED else relative_name(source, folder)}
+    changes = override_list(set)
+    folder = _folder(source, stem, Options(set=changes, seed=seed or None), out, force)
+    data = {"name": _data_name(source, folder)}
     data |= {key: value for key, value in reading.items() if value is not None}
     draft = Draft({"seed": seed, "data": data, "learners": {"cnn": {}}}, folder / f"{stem}.toml")
-    changes = override_list(set)
     _apply(draft, [change for change in changes if change.startswith("data.")])
     inputs = load_inputs(draft.file)
     if not force:
         draft.check_replaceable()
-        check_replaceable(folder, draft.file, _as_last_compared(draft, inputs))
 
     images, tables = inputs.dataset.images.ndim == 4, Tables()
     protocol, settings, repeats = protocol_for(inputs)
@@ -79,6 +80,7 @@ def compare(
     _apply(draft, changes)
     if any(change.startswith("protocols.") for change in changes):
         repeats = 1
+    lineup = list(draft.table["learners"])
     Run(draft.file, inputs, device)  # refuses what cannot be split, before any time is spent
 
     with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
@@ -89,6 +91,9 @@ def compare(
         inputs = load_inputs(draft.file)
         with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
             run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
+    folder = final_folder(run, folder, force, [name for name in lineup if name not in draft.table["learners"]])
+    draft.path = folder / draft.path.name
+    run.file = draft.file
     report = publish(run, folder, force)
     draft.save()
     return report
@@ -169,13 +174,25 @@ def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: fl
     return run
 
 
-def _as_last_compared(draft: Draft, inputs: Inputs) -> Inputs:
-    """The data, thinned as the last comparison here thinned it: another budget is not other data."""
-    last = read_study(draft.path).study.data if draft.path.exists() else None
-    if not last or not last.per_class or "per_class" in draft.table["data"]:
-        return inputs
-    changes = [f"data.per_class={last.per_class}", f"data.test_per_class={last.test_per_class}"]
-    return load_inputs(study_from(draft.table, draft.path, Options(set=changes)))
+def _folder(source: str, stem: str, options: Options, out: str | Path | None, force: bool) -> Path:
+    """A comparison replaces only an earlier one of the same path. More photos there are not other data."""
+
+    def is_anothers(folder: Path) -> bool:
+        old = held_record(folder)
+        if force or old is None:
+            return False
+        saved = folder / f"{stem}.toml"
+        return not (saved.is_file() and old.definition["data"]["name"] == _data_name(source, folder))
+
+    if out and is_anothers(Path(out)):
+        raise InputError(f"{out} holds a report of another study, or from other data. {ADVICE}")
+    folder = Path(out) if out else next(filterfalse(is_anothers, numbered(variant(REPORTS / stem, options))))
+    check_usable(folder, force)
+    return folder
+
+
+def _data_name(source: str, folder: Path) -> str:
+    return source if source in NAMED else relative_name(source, folder)
 
 
 def _apply(draft: Draft, changes: list[str]) -> None:

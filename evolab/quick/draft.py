@@ -16,7 +16,8 @@ from evolab.quick.lineups import NETWORKS
 from evolab.study.digests import digest
 from evolab.study.files import StudyFile, study_from
 from evolab.study.inputs import Inputs
-from evolab.study.options import Options, with_none_words
+from evolab.study.nones import with_none_words
+from evolab.study.options import Options
 from evolab.study.protocols import independent_counts
 
 HEADER = "# Written by `evolab compare`, which replaces this file only while it is unedited: "

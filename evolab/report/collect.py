@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+import evolab
 from evolab.data.dataset import Dataset
 from evolab.data.resize import resize, shrunk_shape
 from evolab.learners.pretraining import overlap
@@ -16,6 +17,7 @@ from evolab.study.inputs import Inputs
 from evolab.study.lineup import backbones
 from evolab.study.options import portable
 from evolab.study.protocols import Splits, leaked
+from evolab.study.revisions import revisions_of
 from evolab.study.runner import Run
 from evolab.study.sources import named_files
 from evolab.study.specs import Spec
@@ -57,7 +59,21 @@ def collect(run: Run) -> Evidence:
         )
     inputs = {portable(path): found for spec in run.specs.values() for path, found in named_files(spec).items()}
     data, options = data_facts(run.inputs), file.options.portable()
-    record = Record(file.name, portable(file.source), options, portable(file.table), data, protocols, {}, inputs, [])
+    methods = {name: run.planner.method_of(run.specs[name]) for facts in protocols.values() for name in facts.learners}
+    record = Record(
+        evolab=evolab.__version__,
+        study=file.name,
+        source=file.portable_source,
+        options=options,
+        definition=portable(file.table),
+        revisions=revisions_of(file.study, methods.values()),
+        plugins={name: method.source for name, method in methods.items() if method.source},
+        data=data,
+        protocols=protocols,
+        names={},
+        inputs=inputs,
+        pictures=[],
+    )
     tests = {name: [split.test for split in splits.splits] for name, splits in run.protocols.items()}
     leaks = {name: [leaked(split, layout) for split in splits.splits] for name, splits in run.protocols.items()}
     evidence = Evidence(record, layout, tests, leaks, outcomes)
@@ -102,7 +118,7 @@ def _learner(run: Run, spec: Spec, trials: list[Trial]) -> LearnerFacts:
     overlaps = sorted({warning for name in used if (warning := overlap(name, family))})
     parameters, operations, training = (round(count) for count in np.mean([trial.size for trial in trials], axis=0))
     candidates = len((tables.get("grid") or tables.get("tuning") or {}).get("inner_accuracy", [1]))
-    return LearnerFacts(parameters, operations, training, candidates, overlaps, run.planner.source_of(spec), tables)
+    return LearnerFacts(parameters, operations, training, candidates, overlaps, tables)
 
 
 def _mean(columns: list[list[Any]]) -> list[Any]:

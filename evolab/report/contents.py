@@ -1,5 +1,6 @@
 """Every file of a report folder, as bytes."""
 
+import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -42,7 +43,6 @@ def derive(evidence: Evidence) -> Derived:
                 rows = zip(*own.tables[name].values(), strict=True)
                 texts[f"curves/{protocol}/{learner}.{name}.csv"] = plain_csv([list(own.tables[name]), *rows])
     flat = [figure for each in drawn.values() for figure in each]
-    fingerprint = digest(record)
     results = {
         "format": FORMAT,
         "study": evidence.record.study,
@@ -55,7 +55,7 @@ def derive(evidence: Evidence) -> Derived:
         "data": record.pop("data"),
         "protocols": rounded(analysis.summary(), 6),
         "record": record,
-        "fingerprints": {"record": fingerprint, "plots": {figure.path: digest(figure.data) for figure in flat}},
+        "plots": {figure.path: digest(figure.data) for figure in flat},
     }
     return Derived(results, texts, flat)
 
@@ -65,14 +65,29 @@ def report_files(run: Run) -> dict[str, bytes]:
     if run.file.study.report.gallery or run.file.study.report.activations:
         files = pictures(run, analyse(evidence))
         evidence = replace(evidence, record=msgspec.structs.replace(evidence.record, pictures=list(files)))
+    return rendered(evidence, files | evidence.prediction_files() | cost_files(run, _drawn))
+
+
+def rendered(evidence: Evidence, given: dict[str, bytes]) -> dict[str, bytes]:
+    """A whole report: all that follows from `evidence`, and the `given` files, which do not."""
     derived = derive(evidence)
-    files |= evidence.prediction_files() | {figure.path: _drawn(figure.kind, figure.data) for figure in derived.figures}
-    costs = cost_files(run, _drawn)
-    # The list of files says which ones are evolab's to replace. Digests guard those that cannot be derived.
-    manifest = {name: file_digest(name, content) for name, content in files.items()}
-    manifest |= dict.fromkeys([*derived.texts, *costs], "")
-    results = derived.results | {"files": dict(sorted(manifest.items()))}
-    return {RESULTS: f"{to_json(results)}\n".encode()} | files | derived.texts | costs
+    files = given | derived.texts | {figure.path: _drawn(figure.kind, figure.data) for figure in derived.figures}
+    # The list of files says which ones are evolab's to replace. Digests show an edit whichever version looks for it.
+    manifest = {name: "" if is_cost(name) else file_digest(name, files[name]) for name in sorted(files)}
+    results = json.loads(to_json(derived.results | {"files": manifest}))
+    results["digests"] = part_digests(results)
+    return {RESULTS: f"{to_json(results)}\n".encode()} | files
+
+
+def part_digests(results: dict[str, Any]) -> dict[str, str]:
+    """A digest of each part of results.json, blind to its layout."""
+    parts = {key: json.dumps(part, sort_keys=True) for key, part in results.items() if key != "digests"}
+    return {key: digest(text.encode()) for key, text in parts.items()}
+
+
+def is_cost(name: str) -> bool:
+    """Whether the file holds times, which vary between runs."""
+    return name.startswith("cost")
 
 
 def file_digest(name: str, content: bytes) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evolab.report.analysis import lead_metric, scored
-from evolab.report.check import changes
+from evolab.report.changes import setting_changes
 from evolab.report.markdown import render, scope
 from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, percent, prose, table
 from evolab.report.record import Evidence, predictions_path, read_evidence, read_results
@@ -85,7 +85,7 @@ def _diff(name: str, old: Side | None, new: Side | None, family: int) -> Diff:
 
 def _inputs(old: Side, new: Side) -> Iterator[str]:
     before, after = old.evidence.record, new.evidence.record
-    changed = list(changes(before.definition, after.definition))
+    changed = setting_changes(before.definition, after.definition)
     if changed:
         rows = [[code(key), *map(_setting, values)] for key, *values in changed[:SETTINGS_SHOWN]]
         yield table(["Study setting", "Old", "New"], rows, left=3)
@@ -93,8 +93,10 @@ def _inputs(old: Side, new: Side) -> Iterator[str]:
         yield f"{len(changed) - SETTINGS_SHOWN} more settings changed."
     if before.data.fingerprint != after.data.fingerprint:
         yield f"**The data differs**, so nothing is paired. It was {scope(old.evidence)}, and is {scope(new.evidence)}."
-    sources = [{n: own.source for p in r.protocols.values() for n, own in p.learners.items()} for r in (before, after)]
-    if edited := [name for name, source in sources[1].items() if sources[0].get(name, source) != source]:
+    for name, revision in after.revisions.items():
+        if before.revisions.get(name, revision) != revision:
+            yield f"evolab's {code(name)} went from revision {before.revisions[name]} to {revision}."
+    if edited := [name for name, source in after.plugins.items() if before.plugins.get(name, source) != source]:
         yield f"The source code changed for {listing(map(code, edited))}."
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from msgspec import Struct
 
 from evolab.errors import InputError
+from evolab.report.format1.record import migrated
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition import Study, parse_study
 from evolab.study.options import Options
 from evolab.study.protocols import Layout
 
-FORMAT = 1
+FORMAT = 2
 RESULTS = "results.json"
 ROWS = "predictions/rows.npz"
 Table = dict[str, list[Any]]
@@ -45,7 +46,6 @@ class LearnerFacts(Struct, frozen=True):
     training_operations: int
     candidates: int  # settings tried on the training rows
     overlaps: list[str]
-    source: str  # fingerprint
     tables: dict[str, Table]
 
 
@@ -67,10 +67,13 @@ class ProtocolFacts(Struct, frozen=True):
 
 
 class Record(Struct, frozen=True):
+    evolab: str  # the version that ran the study
     study: str
     source: str
     options: Options
     definition: dict[str, Any]
+    revisions: dict[str, int]  # of the built-in learners, and of evolab's other parts that the results rest on
+    plugins: dict[str, str]  # by learner, a fingerprint of the user's own source
     data: DataFacts
     protocols: dict[str, ProtocolFacts]
     names: dict[int, str]  # of the rows that the report mentions
@@ -95,6 +98,8 @@ class Evidence:
         layout = self.layout
         # Stored as differences, rising row numbers compress to almost nothing.
         rows = {"labels": layout.labels, "units": np.diff(layout.units, prepend=0), "official": layout.official_test}
+        if layout.lots is not None:
+            rows["lots"] = layout.lots
         files = {}
         for protocol, learners in self.outcomes.items():
             rows[f"{protocol}.tests"] = np.diff(np.concatenate(self.tests[protocol]), prepend=0)
@@ -118,17 +123,26 @@ def read_results(folder: Path) -> dict[str, Any]:
         raise InputError(f"There is no report in {folder}: it has no {RESULTS}.") from error
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULTS} is damaged, or was not written by evolab.") from error
-    if version != FORMAT:
-        raise InputError(f"{folder} has report format {version}, and this evolab reads {FORMAT}. Upgrade evolab.")
+    if version not in range(1, FORMAT + 1):
+        raise InputError(f"{folder} has report format {version}, and this evolab reads up to {FORMAT}. Upgrade evolab.")
     return results
+
+
+def record_of(results: dict[str, Any]) -> Record:
+    """The record in today's format, whichever `results` has."""
+    facts = migrated(results["record"]) if results["format"] == 1 else results["record"]
+    return msgspec.convert(facts | {"data": results["data"]}, Record, str_keys=True)
 
 
 def read_evidence(folder: Path) -> Evidence:
     results = read_results(folder)
     try:
-        record = msgspec.convert(results["record"] | {"data": results["data"]}, Record, str_keys=True)
+        record = record_of(results)
+        if any(Path(name).is_absolute() or ".." in Path(name).parts for name in results["files"]):
+            raise KeyError("it lists a file outside its folder")
         rows = _unpacked(folder / ROWS)
-        layout = Layout(rows["labels"], rows["units"].cumsum(), rows["official"], tuple(record.data.classes))
+        classes = tuple(record.data.classes)
+        layout = Layout(rows["labels"], rows["units"].cumsum(), rows["official"], classes, rows.get("lots"))
         evidence = Evidence(record, layout, {}, {}, {})
         for protocol, facts in record.protocols.items():
             cuts = np.cumsum(facts.test_sizes)[:-1]
@@ -139,7 +153,7 @@ def read_evidence(folder: Path) -> Evidence:
                 arrays = _unpacked(folder / predictions_path(protocol, learner))
                 parts = zip(*(np.split(array, cuts, axis=1) for array in arrays.values()), strict=True)
                 evidence.outcomes[protocol][learner] = [Outcomes(**dict(zip(arrays, p, strict=True))) for p in parts]
-    except (msgspec.ValidationError, KeyError, TypeError) as error:
+    except (msgspec.ValidationError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / RESULTS} is damaged: {error}") from error
     return evidence
 

@@ -23,9 +23,10 @@ from evolab.machine import cores, thread_variables
 from evolab.study.capacity import default_workers
 from evolab.study.files import PACKAGE
 from evolab.study.jobs import Countdown, Failure, Job, work
+from evolab.study.plugins import DISTRIBUTIONS
 from evolab.study.pool import visibility_variables
 from evolab.study.scheduling import POLL_SECONDS, SILENCE, Scheduler, require_workers
-from evolab.study.sources import DISTRIBUTIONS, versions
+from evolab.study.sources import versions
 from evolab.study.trial import Trial, TrialData
 
 STRANDED_SECONDS = 10

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from evolab.errors import InputError, unknown
+from evolab.study.nones import NONE_WORDS, NULL
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Repeats = Annotated[int, Meta(ge=1, le=1000)]
@@ -131,6 +132,8 @@ def _section(kind: type[Section], table: Any, where: str) -> Section:
     for key, value in table.items():
         if key not in fields:
             raise unknown("key", prefix + key, [prefix + name for name in fields])
+        if value in NONE_WORDS and type(None) in get_args(fields[key].type):
+            value = None
         try:
             values[key] = msgspec.convert(value, fields[key].type)
         except msgspec.ValidationError as error:
@@ -166,15 +169,15 @@ def _entry(name: str, learners: dict[str, dict[str, Any]]) -> Entry:
         _section(Members, {"of": member} if isinstance(member, str) else member, f"{where}.members")
         for member in (members if isinstance(members, list) else [members])
     ]
-    if "match" in own:
+    if own.get("match", NULL) not in NONE_WORDS:
         own["match"] = _section(Match, own["match"], f"{where}.match")
     return _section(Entry, own | {"parameters": body}, where)
 
 
 def _inherited(name: str, learners: dict[str, dict[str, Any]], heirs: tuple[str, ...]) -> dict[str, Any]:
     body = dict(learners[name])
-    parent = body.pop("like", None)
-    if parent is None:
+    parent = body.pop("like", NULL)
+    if parent in NONE_WORDS and parent not in learners:
         return {"kind": name} | body
     if parent not in list(learners):
         raise unknown(f"learner in learners.{name}.like", parent, learners)

@@ -1,14 +1,15 @@
 """Extracting frozen features before the trials, whose workers would otherwise all extract the same ones."""
 
-import time
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from evolab.data.rows import take
+from evolab.study.clock import working_time
 from evolab.study.jobs import Executor, Failure, Job
 from evolab.study.lineup import backbones
+from evolab.study.nones import NONE_WORDS
 from evolab.study.progress import Progress
 from evolab.study.specs import Spec
 from evolab.study.trial import Task, TrialData
@@ -23,8 +24,9 @@ def fill_feature_cache(
     users: dict[tuple[str, Any], list[Task]] = {}
     for task in tasks:
         if _reads_cached_features(task.spec):
+            size = task.spec.parameters.get("size")
             for name in backbones(task.spec.kind, task.spec.parameters):
-                users.setdefault((name, task.spec.parameters.get("size")), []).append(task)
+                users.setdefault((name, None if size in NONE_WORDS else size), []).append(task)
     failures: dict[str, Failure] = {}
     for (name, size), readers in users.items():
         rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
@@ -48,6 +50,6 @@ def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndar
     from evolab.learners.backbone_features import BackboneFeatures
 
     name, size, device, rows = shard
-    start, images = time.perf_counter(), take(data.samples, rows)
+    start, images = working_time(), take(data.samples, rows)
     BackboneFeatures(name, size, device).fit(images).transform(images)
-    return time.perf_counter() - start
+    return working_time() - start

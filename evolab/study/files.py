@@ -14,17 +14,25 @@ from evolab.study.options import Options
 from evolab.study.overrides import merge, with_options
 
 PACKAGE = Path(__file__).parents[1]
-PATH_PARAMETERS = ("path", "backbone", "features")
 
 
 @dataclass(frozen=True)
 class StudyFile:
     name: str
     source: str  # how the user named it
-    folder: Path
+    path: Path
     table: dict[str, Any]  # with the options applied
     study: Study
     options: Options
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def portable_source(self) -> str:
+        """Its name, or its path from the working directory."""
+        return Path(os.path.relpath(self.source)).as_posix() if Path(self.source).is_absolute() else self.source
 
     def locate(self, path: str) -> str:
         """A path in a study file counts from the file's folder, or else from the working directory."""
@@ -43,7 +51,7 @@ def study_paths() -> dict[str, Path]:
 
 def read_study(source: str | Path, options: Options | None = None) -> StudyFile:
     options = options or Options()
-    path = _find(str(source))
+    path = find_study(str(source))
     table = _read_table(path, ())
     try:
         return study_from(table, path, options, str(source))
@@ -54,7 +62,7 @@ def read_study(source: str | Path, options: Options | None = None) -> StudyFile:
 def study_from(table: dict[str, Any], path: Path, options: Options, source: str = "") -> StudyFile:
     """The study that a file at `path` with this table would be."""
     table = with_options(copy.deepcopy(table), options)
-    return StudyFile(path.stem, source or str(path), path.parent.absolute(), table, parse_study(table), options)
+    return StudyFile(path.stem, source or str(path), path.absolute(), table, parse_study(table), options)
 
 
 def _read_table(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
@@ -68,7 +76,7 @@ def _read_table(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
         return table
     like = str(table.pop("like"))
     beside = path.with_name(f"{Path(like).stem}.toml")
-    parent = beside if beside.is_file() and beside != path else _find(like)
+    parent = beside if beside.is_file() and beside != path else find_study(like)
     if parent.resolve() in (*heirs, path.resolve()):
         raise InputError(f"{path.name}: `like` leads back to this study itself.")
     inherited = _read_table(parent, (*heirs, path.resolve()))
@@ -78,7 +86,7 @@ def _read_table(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
     return inherited
 
 
-def _find(source: str) -> Path:
+def find_study(source: str) -> Path:
     for path in (Path(source), Path(f"{source}.toml")):
         if path.is_file():
             return path

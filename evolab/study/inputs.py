@@ -31,7 +31,7 @@ class Inputs:
             test = np.zeros(len(self.dataset.labels), bool)
         else:
             test = split == ("test" if "test" in split else "validation")
-        return Layout(self.dataset.labels, self.audit.units, test, self.dataset.classes)
+        return Layout(self.dataset.labels, self.audit.units, test, self.dataset.classes, self.dataset.lots)
 
     @property
     def trial_data(self) -> TrialData:
@@ -43,7 +43,11 @@ def load_dataset(file: StudyFile, name: str | None = None) -> Dataset:
     del settings["stand_in"]
     own = settings.pop("name")
     name = name or own
-    return load(name if name in NAMED or name == file.options.data else file.locate(name), **settings)
+    return load(
+        name if name in NAMED or name == file.options.data else file.locate(name),
+        **settings,
+        lots=bool(file.study.sealed),
+    )
 
 
 def load_inputs(file: StudyFile) -> Inputs:

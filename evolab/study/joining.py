@@ -1,11 +1,11 @@
 """An ensemble's trial, computed from the trials of its members."""
 
-import time
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
+from evolab.study.clock import working_time
 from evolab.study.specs import shell
 from evolab.study.trial import Task, Trial, TrialData
 
@@ -21,7 +21,7 @@ def run_join(data: TrialData, join: Join, trials: list[Trial]) -> Trial:
 
     from evolab.learners.base import Size
 
-    start = time.perf_counter()
+    start = working_time()
     ensemble, tested = shell(join.spec), len(join.test)
     held_out = [trial.probabilities[tested * fit.votes :] for fit, trial in zip(join.fits, trials, strict=True)]
     votes = np.stack([trial.probabilities[:tested] for fit, trial in zip(join.fits, trials, strict=True) if fit.votes])
@@ -34,4 +34,4 @@ def run_join(data: TrialData, join: Join, trials: list[Trial]) -> Trial:
         truth = data.labels[join.test]
         described = ensemble.describe(votes, lambda predicted: float(np.mean(predicted.argmax(axis=1) == truth)))
         tables = (described or trials[0].tables) | ensemble.tables_
-    return Trial(probabilities, astuple(ensemble.size_), tables, seconds=time.perf_counter() - start)
+    return Trial(probabilities, astuple(ensemble.size_), tables, seconds=working_time() - start)

@@ -7,9 +7,12 @@ from typing import Any, TypeGuard
 
 from evolab.errors import InputError, unknown
 from evolab.learners.pretraining import DEFAULT_BACKBONE
-from evolab.study.files import PATH_PARAMETERS, StudyFile
+from evolab.study.files import StudyFile
+from evolab.study.nones import NONE_WORDS
+from evolab.study.plugins import has_own_parameter
 from evolab.study.specs import IMPORTED, Spec, is_ensemble
 
+PATH_PARAMETERS = ("path", "backbone")
 PIXEL_FEATURES = ("pixels", "pooled")
 
 
@@ -34,13 +37,14 @@ def resolve_specs(file: StudyFile) -> dict[str, Spec]:
                 raise InputError('an ensemble needs members, such as members = { of = "single_cnn", count = 5 }.')
             if entry.kind == IMPORTED and (entry.tune or not isinstance(entry.parameters.get("path"), str)):
                 raise InputError('imported predictions take one setting: path = "FILE.csv".')
+            pretrained = backbones(entry.kind, entry.parameters)
             features = entry.parameters.get("features")
-            if _named(features) and get_close_matches(features.lower(), PIXEL_FEATURES, cutoff=0.8):
+            if features in pretrained and get_close_matches(str(features).lower(), PIXEL_FEATURES, cutoff=0.8):
                 raise unknown("features", features, PIXEL_FEATURES)
             users = (*users, name)
             members = tuple(spec for m in entry.members for spec in [resolve(m.of, users)] * m.count)
             match = entry.match and (entry.match.on, resolve(entry.match.learner, users))
-        paths = {key: value for key, value in entry.parameters.items() if key in PATH_PARAMETERS and _named(value)}
+        paths = {key: value for key, value in entry.parameters.items() if _is_path(key, value, pretrained)}
         parameters = entry.parameters | {key: file.locate(value) for key, value in paths.items()}
         return Spec(entry.kind, parameters, members, match or None, entry.tune)
 
@@ -53,8 +57,13 @@ def backbones(kind: str, parameters: dict[str, Any], tune: dict[str, Any] | None
     key, default = ("backbone", DEFAULT_BACKBONE) if kind == "transfer" else ("features", None)
     space = (tune or {}).get("space")
     names = space.get(key) if isinstance(space, dict) else None
-    return [name for name in (names if isinstance(names, list) else [parameters.get(key, default)]) if _named(name)]
+    found = [name for name in (names if isinstance(names, list) else [parameters.get(key, default)]) if _named(name)]
+    return found if found and kind != IMPORTED and not has_own_parameter(kind, key) else []
+
+
+def _is_path(key: str, value: object, pretrained: list[str]) -> bool:
+    return value in pretrained if key == "features" else key in PATH_PARAMETERS and _named(value)
 
 
 def _named(value: object) -> TypeGuard[str]:
-    return isinstance(value, str) and value not in (*PIXEL_FEATURES, "")
+    return isinstance(value, str) and value not in (*PIXEL_FEATURES, *NONE_WORDS, "")

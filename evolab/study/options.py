@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from evolab.errors import InputError
+from evolab.study.nones import with_none_words
 
 
 class Options(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -71,22 +72,13 @@ def override_list(changes: Mapping[str, Any] | Sequence[str]) -> list[str]:
 def _overrides(key: str, value: Any) -> list[str]:
     if isinstance(value, Mapping):
         return override_list({f"{key}.{inner}": item for inner, item in value.items()})
-    return [f"{key}={json.dumps(with_none_words(value), ensure_ascii=False, default=str)}"]
+    return [f"{key}={_inline(with_none_words(value))}"]
 
 
-def with_none_words(value: Any) -> Any:
-    """Plain data that TOML can hold: the way back from `with_nones`."""
-    if isinstance(value, dict):
-        return {key: with_none_words(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [with_none_words(item) for item in value]
-    return "none" if value is None else value.tolist() if hasattr(value, "tolist") else value
-
-
-def with_nones(value: Any) -> Any:
-    """TOML has no null, so "none" stands for it."""
-    if isinstance(value, dict):
-        return {key: with_nones(item) for key, item in value.items()}
+def _inline(value: Any) -> str:
+    """TOML on one line. It differs from JSON in its tables, and in its words for infinity and NaN."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_inline(str(key))} = {_inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return [with_nones(item) for item in value]
-    return None if value in ("none", "None") else value
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)

@@ -7,7 +7,7 @@ from typing import Any
 
 from evolab.errors import InputError, unknown
 from evolab.study.definition import Study, parse_study
-from evolab.study.options import Options, with_nones
+from evolab.study.options import Options
 
 
 def with_options(table: dict[str, Any], options: Options) -> dict[str, Any]:
@@ -24,7 +24,6 @@ def with_options(table: dict[str, Any], options: Options) -> dict[str, Any]:
         _set(table, change)
     if options.seed is not None:
         table["seed"] = options.seed
-    table = with_nones(table)
     return _only(table, options.only) if options.only else table
 
 

@@ -16,6 +16,7 @@ from evolab.study.digests import digest
 from evolab.study.joining import Join
 from evolab.study.lineup import blaming
 from evolab.study.protocols import Split, Splits
+from evolab.study.revisions import Method, method_of
 from evolab.study.sources import code_of, named_files, versions
 from evolab.study.specs import Spec, shell
 from evolab.study.trial import Task, TrialData
@@ -45,7 +46,7 @@ class Planner:
         self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
         if not dataset.mirrorable:
             self.defaults["flip"] = False
-        self._sources: dict[str, str] = {}
+        self._methods: dict[str, Method] = {}
         self._identities: dict[str, str] = {}
         self._trials = self._bytes = 0
         self._memory = MEMORY_SHARE * process_memory()
@@ -79,9 +80,9 @@ class Planner:
         # The letters keep a spreadsheet from reading it as a number.
         return "fit" + digest([contents, self.data.samples.shape[1:], self.data.classes, split.seed])[:20]
 
-    def source_of(self, spec: Spec) -> str:
-        """Its source's fingerprint when it was planned, which an edit during the run does not change."""
-        return self._sources[digest(spec)]
+    def method_of(self, spec: Spec) -> Method:
+        """As it was when it was planned, which an edit during the run does not change."""
+        return self._methods[digest(spec)]
 
     def _task(self, spec: Spec, split: Split, watched: bool, activations: bool) -> Task:
         self._trials += 1
@@ -109,7 +110,7 @@ class Planner:
         known = digest(spec)
         if known not in self._identities:
             code = code_of(spec)
-            self._sources[known] = code.digest
+            self._methods[known] = method_of(spec)
             defaults = self.defaults if "torch" in code.libraries else self.defaults | {"device": None}
             files = list(named_files(spec).values())
             self._identities[known] = digest([known, code.digest, versions(code.libraries), files, defaults])

@@ -5,11 +5,13 @@ import time
 from collections import Counter, defaultdict
 from statistics import mean
 
+from evolab.errors import printable
+
 LOG_INTERVAL = 20  # seconds between lines where the output is not a terminal
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 class Progress:

@@ -26,6 +26,7 @@ class Layout:
     units: np.ndarray  # shared by copies of one picture, and by the rows of one group
     official_test: np.ndarray  # bool: the data's own test rows
     classes: tuple[str, ...]
+    lots: np.ndarray | None = None  # uint32, from each row's content or group; a study with a seal has them
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,10 @@ def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str
     if confirm and not study.sealed:
         raise InputError("--confirm evaluates the sealed hold-out, and this study has none. Add `sealed = 0.2`.")
     if study.sealed:
-        # The study's seed has no say here: another seed must not unseal any image.
-        pool, sealed = (pool[rows] for rows in hold_out(layout.labels[pool], layout.units[pool], study.sealed, 0))
+        pool, sealed = _seal(layout, pool, study.sealed)
         if confirm:
+            if not len(sealed):
+                raise InputError("No image has fallen into the sealed hold-out. Add images or groups.")
             question = next(question for question in study.questions if question.primary)
             splits = [Split(pool, sealed, derive_seed(study.seed, "sealed", index)) for index in range(3)]
             return {CONFIRM: Splits("sealed", {"seeds": 3}, splits, [*question.challengers, question.b])}
@@ -70,6 +72,25 @@ def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str
 def leaked(split: Split, layout: Layout) -> np.ndarray:
     """Which test rows have a copy, or a row of their group, among the training rows."""
     return np.isin(layout.units[split.test], layout.units[split.train])
+
+
+def _seal(layout: Layout, pool: np.ndarray, share: float) -> Partition:
+    """The open rows and the sealed ones. A row's own lot sets its side, so no other row, size or seed can move it."""
+    assert layout.lots is not None
+    lots, units = layout.lots[pool], layout.units[pool]
+    sealed = lots < share * 2**32
+    # Near copies may draw different sides. One of them, chosen by the lots' other end, speaks for all, and those that
+    # disagree with it are used on neither side.
+    order = np.argsort(lots.byteswap(), kind="stable")
+    _, first, unit_of = np.unique(units[order], return_index=True, return_inverse=True)
+    used = np.empty(len(pool), bool)
+    used[order] = sealed[order] == sealed[order][first][unit_of]
+    kept = pool[used & ~sealed]
+    for label in np.setdiff1d(layout.labels[pool], layout.labels[kept]):
+        raise InputError(
+            f"The sealed hold-out takes all of the class {layout.classes[label]!r}. Add images or lower `sealed`."
+        )
+    return kept, pool[used & sealed]
 
 
 def _settings(protocol: Protocol, layout: Layout) -> tuple[str, dict[str, float]]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from evolab.errors import InputError
 from evolab.learners.registry import learner, lookup
+from evolab.study.nones import with_nones
 
 IMPORTED = "predictions"
 
@@ -33,15 +34,15 @@ class Spec(Struct, frozen=True):
 def build(spec: Spec, defaults: dict[str, Any]) -> Any:
     """`defaults` go to each learner that has such a parameter, unless the study sets it."""
     members = {"members": [build(member, defaults) for member in spec.members]} if spec.members else {}
-    model = learner(spec.kind, **spec.parameters, **members)
+    model = learner(spec.kind, **with_nones(spec.kind, spec.parameters), **members)
     own = model.get_params(deep=False)
     model.set_params(**{name: value for name, value in defaults.items() if name in own and name not in spec.parameters})
-    return learner("tuned", learner=model, **spec.tune) if spec.tune else model
+    return learner("tuned", learner=model, **with_nones(spec.kind, spec.tune)) if spec.tune else model
 
 
 def shell(spec: Spec) -> Any:
     """An ensemble that can plan and combine but not fit, made without importing its members."""
-    ensemble = learner(spec.kind, **spec.parameters, members=list(spec.members))
+    ensemble = learner(spec.kind, **with_nones(spec.kind, spec.parameters), members=list(spec.members))
     ensemble.check_parameters()
     if ensemble.prefit:
         raise InputError("prefit has no place in a study, where every member is fitted on each split.")

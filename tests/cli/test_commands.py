@@ -109,7 +109,7 @@ def test_help_imports_no_heavy_library():
 def test_compare_saves_a_study_that_reruns_to_the_same_report(cli, in_process):
     quick = ["--set", "learners.cnn.width=4", "--set", "learners.cnn.epochs=2", "--set", "protocols.cv.folds=2"]
     quick += ["--set", "learners.es_mlp.generations=2", "--set", "learners.xgboost.n_estimators=3"]
-    status, printed = cli("compare", "data.npz", *quick)
+    status, printed = cli("compare", "data.npz", *quick, "--out", "reports/data")
     assert status == 0
     assert "Left out transfer" in printed
     assert "has the highest accuracy" in printed
@@ -164,3 +164,19 @@ def test_what_the_deadline_cuts_off_is_named_and_left_out_of_the_saved_study(pro
     assert list(report.results["protocols"]["cv"]["learners"]) == ["GaussianNB"]
     assert "Left out Slow: the budget ran out" in report.markdown
     assert "slow_plugin" not in next(report.folder.glob("*.toml")).read_text()
+
+
+def test_a_file_name_cannot_steer_the_terminal(cli, stripes):
+    for row, (image, label) in enumerate(zip(*stripes, strict=True)):
+        Path(f"p\x1b[2J/{label}\x9b").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"p\x1b[2J/{label}\x9b/{row}.png")
+    Path("p\x1b[2J/0\x9b/\x1b]0;x\x07.png").write_text("broken")
+    study = write_study(path="s\x1b[2J.toml", data='"p\\u001b[2J"')
+    fit = ["fit", "p\x1b[2J", "--learner", "random_forest", "--out", "m\x1b[2J"]
+    for arguments in (["study", study], ["check"], ["inspect", "p\x1b[2J"], fit, fit):
+        printed = cli(*arguments)[1]
+        assert ("\\x1b[2J" in printed, {*"\x1b\x9b\x07"} & {*printed}) == (True, set())
+
+
+def test_list_keeps_long_names_apart_from_their_titles(cli):
+    assert any(line.split()[0] == "ensemble_vs_cnn_fashion" for line in cli("list")[1].splitlines())

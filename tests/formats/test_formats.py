@@ -1,41 +1,118 @@
-"""Each folder here holds files as a released format wrote them. They are never rewritten."""
+"""Each folder here holds files as a released format wrote them. They are never rewritten.
+
+In format 1, `first` is from the first commit that wrote it and `last` from the last, whose wording differs.
+"""
 
 import json
+import re
+import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import evolab
-from evolab.models import archive
-from evolab.report import record
+from evolab.report import markdown, record, sentences
 from evolab.report.analysis import analyse
+from evolab.study.digests import digest
 from evolab.study.files import read_study
 
-VERSIONS = sorted(Path(__file__).parent.glob("[0-9]*"))
+HERE = Path(__file__).parent
+STORED = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob("**/study.toml"))
+RICH = [name for name in STORED if name != "1"]  # their data ships with evolab
 
 
-def test_the_current_formats_have_fixtures():
-    assert {str(record.FORMAT), str(archive.FORMAT)} <= {folder.name for folder in VERSIONS}
+@pytest.fixture
+def stored(request, project):
+    shutil.copy(HERE / request.param / "study.toml", project)
+    Path("data.npz").unlink()
+    return Path(shutil.copytree(HERE / request.param / "report", "report"))
 
 
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
-def test_a_stored_model_of_every_learner_predicts_as_it_did(folder):
-    model, expected = evolab.load_model(folder / "every_learner.evolab"), np.load(folder / "expected.npz")
-    assert model.classes_.tolist() == ["a", "b", "猫"]
-    for member, probabilities in zip(model.members_, expected["probabilities"], strict=True):
-        # A backbone runs in bfloat16 on some processors.
-        tolerance = 0.1 if hasattr(member, "backbone_") else 1e-4
-        np.testing.assert_allclose(member.predict_proba(expected["images"]), probabilities, atol=tolerance)
+def each(names):
+    return pytest.mark.parametrize("stored", names, indirect=True)
 
 
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
-def test_a_stored_report_and_its_study_open_whole(folder, cli):
-    evidence = record.read_evidence(folder / "report")
-    stated = json.loads((folder / "report/results.json").read_text())["protocols"]["cv"]["learners"]
+def test_the_current_report_format_has_a_fixture():
+    assert str(record.FORMAT) in STORED
+
+
+@each(STORED)
+def test_a_stored_report_and_its_study_open_whole(stored):
+    evidence = record.read_evidence(stored)
+    stated = json.loads((stored / "results.json").read_text())["protocols"]["cv"]["learners"]
     standings = analyse(evidence).protocols["cv"].standings
     assert standings.keys() == stated.keys()
     for name, standing in standings.items():
         assert standing.accuracy.mean == pytest.approx(stated[name]["accuracy"]["mean"], abs=1e-5)
-    assert read_study(folder / "study.toml").study == evidence.study
-    assert cli("diff", folder / "report", folder / "report") == (0, "## `report`: unchanged\n")
+    assert read_study("study.toml").study == evidence.study
+
+
+@each(STORED)
+def test_an_untouched_report_passes_however_today_words_it(stored, cli, monkeypatch):
+    assert cli("check", stored)[0] == 0
+    render = markdown.render
+    monkeypatch.setattr(markdown, "render", lambda *a, **k: render(*a, **k).replace("Its most", "The most") + "New.\n")
+    monkeypatch.setattr(sentences, "best", lambda analysis, findings: "Another sentence.")
+    assert cli("check", stored)[0] == 0
+    assert cli("check", stored, "--strict")[0] == 1
+
+
+@each(RICH)
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("README.md", "scores 63.3%", "scores 93.3%"),
+        ("README.md", "**Undecided**", "**Better**"),
+        ("README.md", "| `forest` | 63.3%", "| `forest` | 64.3%"),
+        ("README.md", "is not shown to be real", "is real"),
+        ("README.md", "## Data\n", "## Data\n\nA note of mine.\n"),
+        ("README.md", "No exact or near copies were found.\n", ""),
+        ("README.md", "> It is a fixture.\n", ""),
+        ("results.json", '"verdict": "undecided"', '"verdict": "better"'),
+        ("results.json", "**Undecided**", "**Better**"),
+        ("results.json", '"candidates": 2', '"candidates": 1'),
+        ("curves/cv/cnn.training.csv", "\n1,", "\n0,"),
+        ("plots/cv/intervals.svg", "forest", "bush"),
+    ],
+)
+def test_an_edited_report_fails(stored, cli, name, old, new):
+    text = (stored / name).read_text()
+    assert old in text
+    (stored / name).write_text(text.replace(old, new, 1))
+    status, printed = cli("check", stored)
+    assert (status, "was edited" in printed) == (1, True)
+
+
+@each(STORED)
+def test_a_stored_report_is_rewritten_without_data_or_training(stored, cli, in_process):
+    before = record.read_results(stored)
+    assert cli("check", stored, "--rewrite", "--strict")[0] == 0
+    after = record.read_results(stored)
+    assert (after["format"], after["data"], in_process) == (record.FORMAT, before["data"], [])
+    assert after["protocols"]["cv"]["learners"] == before["protocols"]["cv"]["learners"]
+    assert "Rendered" not in cli("check", stored, "--rewrite")[1]
+
+
+@each(RICH)
+def test_a_stored_report_is_paired_with_a_new_one(stored, cli, in_process):
+    evolab.run("study.toml", out="new", set={"learners.forest.n_estimators": 1, "learners.forest.grid.max_depth": [1]})
+    printed = cli("diff", stored, "new")[1]
+    assert re.search(r"\| `forest` \| 63.3% \| [12]\d.\d% \| −\d\d.\d points \(.* interval", printed)
+    assert '| `learners.forest.grid.max_depth` | `[1, "none"]` | `[1]` |' in printed
+    assert "source code" not in printed
+
+
+@each(["1/last"])
+def test_a_format_1_report_that_ran_another_recombination_or_seal_is_out_of_date(stored, cli):
+    results = record.read_results(stored)
+    results["record"]["definition"]["learners"]["mlp"]["recombination"] = None
+    results["record"]["definition"]["sealed"] = 0.2
+    results["record"]["definition"]["questions"] = [{"a": "vote", "b": "cnn", "primary": True}]
+    results["fingerprints"]["record"] = digest(results["record"] | {"data": results["data"]})
+    (stored / "results.json").write_text(json.dumps(results))
+    Path("study.toml").write_text(
+        Path("study.toml").read_text().replace("steps = 3", 'steps = 3\nrecombination = "none"')
+    )
+    printed = cli("check", stored)[1]
+    assert "the study has changed at learners.mlp.recombination" in printed
+    assert "sealed has revision 2 here, and had 1 in evolab 0.1.0" in printed

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,8 @@ import pytest
 
 import evolab
 from evolab.folders import cache_home
+from evolab.learners.registry import LEARNERS
+from evolab.report import sentences
 from evolab.study import protocols, sources
 from tests.small import write_study
 
@@ -47,11 +50,11 @@ def test_a_reviewer_without_the_data_is_told_so(cli):
     ("path", "old", "new", "message"),
     [
         ("s.toml", "n_estimators = 4", "n_estimators = 5", "study has changed at learners.forest.n_estimators"),
-        ("reports/s/README.md", "scores", "achieves", "README.md does not follow from the predictions, from line 7"),
+        ("reports/s/README.md", "scores", "achieves", "README.md was edited at line 7"),
         ("reports/s/results.json", '"low": 0.', '"low": 1.', "at protocols.cv.learners.forest.accuracy.low"),
-        ("reports/s/results.json", '"operations": ', '"operations": 1', "fingerprints.record"),
+        ("reports/s/results.json", '"operations": ', '"operations": 1', "results.json was edited at record"),
         ("reports/s/results.json", '"protocols"', "protocols", "damaged"),
-        ("reports/s/plots/cv/intervals.svg", "stump", "bush", "intervals.svg is missing, or does not match"),
+        ("reports/s/plots/cv/intervals.svg", "stump", "bush", "intervals.svg was edited"),
         ("reports/README.md", "scores", "achieves", "reports/README.md is out of date"),
     ],
 )
@@ -64,7 +67,7 @@ def test_each_edit_is_named(cli, path, old, new, message):
 
 def test_swapped_predictions_are_caught(cli, folder):
     shutil.copy(folder / "predictions/cv/forest.npz", folder / "predictions/cv/stump.npz")
-    assert "predictions/cv/stump.npz is missing, or does not match its digest" in cli("check")[1]
+    assert "predictions/cv/stump.npz was edited" in cli("check")[1]
 
 
 def test_changed_data_is_caught(cli, stripes):
@@ -74,18 +77,56 @@ def test_changed_data_is_caught(cli, stripes):
     assert cli("check") == (1, "reports/s is out of date:\n- the data data.npz has changed\n")
 
 
-def test_changed_source_and_splits_are_caught(cli, project, monkeypatch):
+def test_a_refactored_learner_or_another_version_is_no_difference(cli, folder, project, monkeypatch):
+    record = evolab.run("s").results["record"]
+    assert (record["evolab"], record["revisions"]) == (evolab.__version__, {"random_forest": 1})
     copy = Path(shutil.copytree(sources.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__")))
     monkeypatch.setattr(sources, "PACKAGE", copy)
-    edit(copy / "learners/forest.py", '"sqrt"', '"log2"')
-    monkeypatch.setattr(protocols, "derive_seed", lambda *parts: 1)
-    status, printed = cli("check")
+    edit(copy / "learners/forest.py", "OWN_SETTINGS =", "X = 1\nOWN_SETTINGS =")
+    monkeypatch.setattr(evolab, "__version__", "99")
+    assert cli("check", "--strict")[0] == 0
+
+
+def test_a_new_revision_is_named_by_check_and_by_diff(cli, folder, monkeypatch):
+    monkeypatch.setitem(LEARNERS, "random_forest", replace(LEARNERS["random_forest"], revision=7))
+    status, printed = cli("check", "--rewrite")
     assert status == 1
-    assert "source code has changed for forest, stump" in printed
-    assert "splits of protocol cv have changed" in printed
+    assert "random_forest has revision 7 here, and had 1 in evolab" in printed
+    assert "so the results have changed for forest, stump" in printed
+    assert "went from revision 1 to 7" in cli("diff", folder, evolab.run("s", out="new").folder)[1]
+
+
+def test_changed_splits_are_caught(cli, monkeypatch):
+    monkeypatch.setattr(protocols, "derive_seed", lambda *parts: 1)
+    assert cli("check") == (1, "reports/s is out of date:\n- the splits of protocol cv have changed\n")
+
+
+def test_only_strict_minds_an_earlier_wording_and_rewrite_renews_it(cli, folder, in_process, monkeypatch):
+    monkeypatch.setattr(sentences, "verdict", lambda comparison: "reworded")
+    assert cli("check")[0] == 0
+    status, printed = cli("check", "--strict")
+    assert (status, "README.md differs from today's rendering at line 7" in printed) == (1, True)
+    Path("data.npz").unlink()
+    shutil.rmtree(cache_home())
+    in_process.clear()
+    assert (cli("check", "--rewrite")[0], cli("check", "--strict")[0], in_process) == (0, 0, [])
+    assert "**Reworded**" in (folder / "README.md").read_text()
+    assert "**Reworded**" in Path("reports/README.md").read_text()
+
+
+def test_rewrite_does_not_hide_edited_evidence(cli, folder):
+    edit(folder / "results.json", '"operations": ', '"operations": 1')
+    assert (cli("check", "--rewrite")[0], cli("check")[0]) == (1, 1)
+
+
+def test_a_report_whose_study_is_gone_does_not_stop_the_check_of_others(cli):
+    evolab.run(write_study(path="t.toml"))
+    Path("s.toml").unlink()
+    status, printed = cli("check")
+    assert (status, "no study file s.toml" in printed, "reports/t is up to date" in printed) == (1, True, True)
 
 
 def test_a_report_with_overrides_is_checked_with_them(cli):
     evolab.run("s", set={"learners.forest.n_estimators": 2}, seed=4)
-    assert cli("study", "s", "--check")[0] == 0
-    assert cli("study", "s", "--check", "--seed", "5")[0] == 1
+    assert cli("study", "s", "--check", "--set", "learners.forest.n_estimators=2", "--seed", "4")[0] == 0
+    assert cli("study", "s", "--check", "--seed", "5", "--out", "reports/s")[0] == 1

@@ -30,7 +30,7 @@ def test_the_first_screen_answers_from_the_numbers():
     assert comparison["verdict"] == "better"
     assert "**Better**: `forest` scores" in first_screen
     assert f"+{100 * comparison['difference']:.1f} points (95% interval +{100 * comparison['low']:.1f}" in first_screen
-    assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (1, 60, 0)
+    assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (2, 60, 0)
     assert "Top-5" not in report.markdown
     assert not any(str(Path.cwd()).encode() in content for content in report_bytes(report.folder).values())
     assert "Is the forest better?" in Path("reports/README.md").read_text()
@@ -153,9 +153,9 @@ def test_the_primary_question_stands_alone_and_is_confirmed_on_the_sealed_rows()
     write_study(BAYES + QUESTION + "primary = true\n" + others, data="'data.npz'\nsealed = 0.25")
     explored, confirmed = evolab.run("s"), evolab.run("s", confirm=True)
     assert [c["level"] for c in explored.results["protocols"]["cv"]["comparisons"]] == [0.95, 0.975, 0.975]
-    assert sum(explored.results["record"]["protocols"]["cv"]["test_sizes"]) == 45
+    sealed = 60 - sum(explored.results["record"]["protocols"]["cv"]["test_sizes"])
     assert confirmed.folder.name == "s.confirm"
-    assert confirmed.results["record"]["protocols"]["confirm"]["test_sizes"] == [15] * 3
+    assert confirmed.results["record"]["protocols"]["confirm"]["test_sizes"] == [sealed] * 3
     assert list(confirmed.results["protocols"]["confirm"]["learners"]) == ["forest", "stump"]
 
 
@@ -166,7 +166,7 @@ def test_a_report_shows_itself_and_gives_data_frames():
     assert len(report.tables["comparisons"]) == 1
     assert "](data:image/svg+xml;base64," in report._repr_markdown_()
     assert "Tuning is unequal: 2 settings tried against 1 setting" in report.markdown
-    assert "--set 'learners.forest.grid.max_depth=[1, \"none\"]'" in report.markdown
+    assert "--set 'learners.forest.grid.max_depth=[1, \"None\"]'" in report.markdown
     assert json.loads((report.folder / "results.json").read_text()) == report.results
 
 

@@ -132,8 +132,8 @@ def test_a_broken_plug_in_does_not_hide_a_bad_parameter(in_process):
 
 
 def test_a_full_disk_under_the_cache_or_the_report_spoils_nothing(in_process):
-    evolab.run(write_study(), device="cpu", out="before", seed=1)
-    evolab.run("s.toml", device="cpu", out="expected")
+    evolab.run(write_study("max_features = 1"), device="cpu", out="before")
+    evolab.run(write_study(), device="cpu", out="expected")
     script = """
         mkdir disk && mount -t tmpfs -o size=4m none disk || exit
         cp -r before disk/report && cp -rp "$EVOLAB_CACHE" disk/cache && rm disk/cache/trials/*
@@ -181,8 +181,8 @@ def test_a_report_of_other_data_or_another_size_is_kept_unless_forced(in_process
     before = report_bytes(evolab.run(write_study("[quick.protocols.cv]\nfolds = 2"), out="out").folder)
     np.savez("other.npz", x=stripes[0][:45], y=stripes[1][:45])
     in_process.clear()
-    for options, why in (({"quick": True}, "size"), ({"only": "stump"}, "size"), ({"data": "other.npz"}, "other data")):
-        with pytest.raises(evolab.InputError, match=why):
+    for options in ({"quick": True}, {"only": "stump"}, {"data": "other.npz"}):
+        with pytest.raises(evolab.InputError, match="was run with no options"):
             evolab.run("s.toml", out="out", **options)
     assert (report_bytes("out"), in_process) == (before, [])
     assert evolab.run("s.toml", out="out", data="other.npz", force=True).results["data"]["samples"] == 45
@@ -201,7 +201,7 @@ from evolab.report.folder import write_report
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 files, number = ast.literal_eval(sys.argv[1]), int(sys.argv[2])
-for stop in range(20):
+for stop in range(32):
     if not os.fork():
         left = [stop]
         def count(event, arguments):
@@ -221,11 +221,11 @@ for stop in range(20):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_kill_while_the_report_is_written_neither_blocks_nor_misleads(number):
     old, new, third = report("a/1", "same"), report("a/2", "b/3", "same"), report("c/4")
-    for stop in range(20):
+    for stop in range(32):
         write_report(Path(f"out{stop}"), old, False)
     assert study(repr(new), str(int(number)), command=[sys.executable, "-c", STOPPED_WRITER]) == (0, "")
     states = []
-    for folder in (Path(f"out{stop}") for stop in range(20)):
+    for folder in (Path(f"out{stop}") for stop in range(32)):
         found = {name: content for name, content in report_bytes(folder).items() if not name.startswith(".")}
         states.append("old" if found == old else "new" if found == new else "README.md" in found and "mixed")
         write_report(folder, third, False)

@@ -44,7 +44,7 @@ def test_overrides_are_typed_and_apply_after_the_quick_size(project):
     changes = ["learners.forest.folds=3", "learners.stump.max_depth=none", "learners.stump.features=pooled"]
     study = read_study("s", Options(quick=True, set=changes, seed=7)).study
     assert study.learners["forest"].parameters == {"n_estimators": 2, "folds": 3}
-    assert study.learners["stump"].parameters == {"n_estimators": 1, "max_depth": None, "features": "pooled"}
+    assert study.learners["stump"].parameters == {"n_estimators": 1, "max_depth": "none", "features": "pooled"}
     assert study.seed == 7
     with pytest.raises(InputError, match="Did you mean 'forest'"):
         read_study("s", Options(set=["learners.forst.folds=3"]))

@@ -17,10 +17,10 @@ def layout(labels, units=None, tested=0):
     return Layout(labels, rows if units is None else units, rows >= len(rows) - tested, tuple("abcdefghij"))
 
 
-def splits(data, confirm=False, top=None, **protocol):
-    learners = {"learners": {"cnn": {}, "mlp": {}}, "questions": [{"a": "cnn", "b": "mlp", "primary": True}]}
-    study = parse_study({"data": "d", "protocols": {"p": protocol}} | learners | (top or {}))
-    return next(iter(make_splits(study, data, confirm).values())).splits
+def splits(data, **protocol):
+    learners = {"learners": {"cnn": {}, "mlp": {}}}
+    study = parse_study({"data": "d", "protocols": {"p": protocol}} | learners)
+    return next(iter(make_splits(study, data).values())).splits
 
 
 @QUICK
@@ -66,16 +66,6 @@ def test_only_the_fixed_protocol_touches_the_official_test_rows():
     assert splits(data)[0].test.tolist() == list(range(80, 100))
     for protocol in ({"folds": 4}, {"kind": "holdout"}):
         assert max(np.r_[split.train, split.test].max() for split in splits(data, **protocol)) == 79
-
-
-def test_sealed_rows_are_in_no_split_under_any_seed_until_confirmed():
-    data = layout(np.arange(100) % 2)
-    confirming = splits(data, confirm=True, top={"sealed": 0.2})
-    assert len(confirming[0].test) == 20
-    for seed in range(3):
-        for split in splits(data, top={"sealed": 0.2, "seed": seed}):
-            assert not np.isin(confirming[0].test, np.r_[split.train, split.test]).any()
-            assert split.seed not in [other.seed for other in confirming]
 
 
 def test_a_class_too_small_for_the_folds_is_named():

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from evolab.errors import InputError, unknown
-from evolab.report.folder import REPORTS, is_stand_in
+from evolab.report.placement import REPORTS, is_scratch
 from evolab.report.record import RESULTS, read_results
 
 
@@ -41,7 +41,7 @@ def _reports(side: str, scratch: Path) -> dict[str, Path]:
     else:
         raise InputError(f"{side} is neither a report folder nor a git revision.")
     found = {path.parent.name: path.parent for path in folder.glob(f"*/{RESULTS}")}
-    return {name: path for name, path in found.items() if not is_stand_in(path)}
+    return {name: path for name, path in found.items() if not is_scratch(path)}
 
 
 def _is_revision(name: str) -> bool:

@@ -1,0 +1,36 @@
+"""Where two nested tables differ."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evolab.study.nones import NULL, WORD
+
+Change = tuple[str, Any, Any]
+"""A dotted key, the old value and the new one. None stands for absent."""
+SHOWN = 5
+
+
+def changes(old: Any, new: Any, path: str = "") -> Iterator[Change]:
+    if isinstance(old, list) and isinstance(new, list) and any(isinstance(item, dict) for item in old + new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from changes(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
+    elif old != new:
+        yield path, old, new
+
+
+def setting_changes(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
+    """Between two studies. Format 1 did not keep how "none" was spelled, so that is no change."""
+    return [change for change in changes(old, new) if _spelled_alike(change[1]) != _spelled_alike(change[2])]
+
+
+def some(keys: list[str]) -> str:
+    shown = ", ".join(keys[:SHOWN])
+    return f"{shown} and {len(keys) - SHOWN} more" if len(keys) > SHOWN else shown
+
+
+def _spelled_alike(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_spelled_alike(item) for item in value]
+    return WORD if value == NULL else value

@@ -1,0 +1,1 @@
+"""Reading and checking reports of format 1."""

@@ -1,0 +1,45 @@
+"""Keeping a report that a newer one replaces."""
+
+import shlex
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from evolab.errors import InputError
+from evolab.report.edits import README, edited_rendering
+from evolab.report.placement import sibling
+from evolab.report.record import read_evidence, read_results
+from evolab.study.progress import say
+
+REPLACED = ".replaced"
+
+
+def keep(folder: Path, names: Iterable[str]) -> Path:
+    """Copy these files of `folder` to the next .replaced/NAME/N beside it. The caller holds the folder's lock."""
+    history = sibling(folder, REPLACED) / folder.resolve().name
+    scratch = history / ".partial"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        (history.parent / ".gitignore").write_text("*\n")
+        for name in names:
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / name, scratch / name)
+        last = max((int(path.name) for path in history.iterdir() if path.name.isdecimal()), default=0)
+        return scratch.rename(history / str(last + 1))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def announce(kept: Path, folder: Path) -> None:
+    command = shlex.join(["evolab", "diff", str(kept), str(folder)])
+    say(f"The report that was in {folder} is kept in {kept}. To see what changed: {command}")
+    warn_of_edits(kept)
+
+
+def warn_of_edits(kept: Path) -> None:
+    with suppress(InputError, LookupError, TypeError):
+        edits = edited_rendering(kept, read_results(kept), read_evidence(kept))
+        if any(edit.startswith(f"{README} was edited") for edit in edits):
+            say(f"Your edits are in {kept / README}. Text under `notes` in the study file appears in every report.")

@@ -1,0 +1,74 @@
+"""A learner's results may change only with its revision, which is what tells users to run their studies again.
+
+After raising one, run these tests with EVOLAB_RECORD=1. That records what is new, and replaces a recorded result only
+if its revision has gone up.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import evolab
+from evolab import lab
+from evolab.learners.registry import LEARNERS
+from evolab.report.record import rounded, to_json
+from evolab.study.files import read_study
+from evolab.study.inputs import load_inputs
+from evolab.study.options import Options
+from evolab.study.protocols import make_splits
+from evolab.study.revisions import PARTS, SEAL, method_of, revisions_of
+from evolab.study.runner import Run
+
+HERE = Path(__file__).parent
+RECORDED = HERE / "recorded.json"
+FITS = list(read_study(HERE / "study.toml").study.learners)
+TOLERANCE = 2e-3  # of a probability, and of a loss: other processors round otherwise
+
+
+def hold(name, revisions, found, same):
+    recorded = json.loads(RECORDED.read_text())
+    entry = recorded.get(name)
+    if os.environ.get("EVOLAB_RECORD") and (not entry or entry["revisions"] != revisions):
+        entry = recorded[name] = {"revisions": revisions, "result": rounded(found, 4)}
+        RECORDED.write_text(to_json(dict(sorted(recorded.items()))) + "\n")
+    assert entry and entry["revisions"] == revisions, f"Record {name} at {revisions}: run with EVOLAB_RECORD=1."
+    assert same(entry["result"]), f"The results of {name} have changed, so raise one of {revisions}."
+
+
+def test_every_learner_and_part_has_a_fit():
+    assert {name.partition("-")[0] for name in FITS} == LEARNERS.keys() | PARTS.keys() - {SEAL}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_seeded_fit_changes_only_with_its_revision(name, project, in_process, tiny_backbone, monkeypatch):
+    shutil.copytree(tiny_backbone, "backbone")
+    monkeypatch.setattr("evolab.learners.backbone_features.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("evolab.nets.step.gains_from_bfloat16", lambda module, device: False)
+    file = read_study(HERE / "study.toml", Options(only=[name]))
+    run = Run(file, load_inputs(file), "cpu")
+    run.complete(lab.local_pool(file, run.inputs, "cpu", 1))
+    trial = run.trials[run.plan.runs["one"][name][0][0].key]
+    losses = trial.tables.get("training", {}).get("train_loss", [0])[-1:]
+    found = np.r_[trial.probabilities.max(axis=1), trial.probabilities[0], losses]
+    revisions = revisions_of(file.study, [method_of(run.specs[name])])
+    assert name.partition("-")[0] in revisions
+    hold(name, revisions, found, lambda old: np.allclose(old, found, rtol=TOLERANCE, atol=TOLERANCE))
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_a_default_changes_only_with_its_revision(kind):
+    found = rounded(evolab.learner(kind).get_params(deep=False), 4)
+    revisions = {kind: LEARNERS[kind].revision}
+    hold(f"defaults of {kind}", revisions, found, lambda old: all(found.get(key, old[key]) == old[key] for key in old))
+
+
+def test_the_seal_changes_only_with_its_revision(project):
+    changes = ["sealed=0.2", 'questions=[{ a = "mlp", b = "cnn", primary = true }]']
+    file = read_study(HERE / "study.toml", Options(set=changes))
+    (protocol,) = make_splits(file.study, load_inputs(file).layout, confirm=True).values()
+    found = protocol.splits[0].test.tolist()
+    hold(SEAL, revisions_of(file.study, []), found, lambda old: old == found)
