@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import Measurement, timed
-from evolab.data.audit import audit
+from evolab.data.audit.findings import audit
 from evolab.data.load import load
 from evolab.errors import UnavailableError
 

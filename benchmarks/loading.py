@@ -18,7 +18,7 @@ SIZE = 224
 # In a process of its own, to see its memory. The decoded images are a mapped file, which the system can evict.
 LOAD_AND_AUDIT = """
 import sys, threading, time, psutil
-from evolab.data.audit import audit
+from evolab.data.audit.findings import audit
 from evolab.data.load import load
 peak = 0
 def watch():

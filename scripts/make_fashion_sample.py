@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from torchvision.datasets import FashionMNIST
 
-from evolab.data.official import FASHION_SAMPLE
+from evolab.data.named.official import FASHION_SAMPLE
 
 PER_CLASS = 200
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from evolab.data.pixels import decode
+from evolab.data.decode.pixels import decode
 from evolab.errors import InputError, is_out_of_memory, printable
 from evolab.study.jobs import Job, attempt
 

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
 
-from evolab.data.pixels import FORMATS, decode, readable_formats
+from evolab.data.decode.pixels import FORMATS, decode, readable_formats
 from evolab.study.syntax import parse
 
 ROOT = Path(__file__).parents[1]

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -19,19 +19,22 @@ def inspect(
     label_column: o.LabelColumn = None,
     split_column: o.SplitColumn = None,
     group_column: o.GroupColumn = None,
+    group_pattern: o.GroupPattern = None,
+    auto_group: o.AutoGroup = True,
+    exclude: o.Exclude = None,
 ) -> None:
     """Show what was read, skipped and duplicated."""
     from evolab.data.load import load
     from evolab.report.inspection import inspection, inspection_lines
 
-    reading: dict[str, Any] = o.reading(size, path_column, label_column, split_column, group_column)
+    reading = o.reading(locals())
     facts = inspection(load(path, **reading))
     show(json.dumps(facts, indent=1) if as_json else "\n".join(inspection_lines(facts)))
 
 
 def list_all() -> None:
     """List the studies, learners and named datasets."""
-    from evolab.data.named import NAMED
+    from evolab.data.named.catalogue import NAMED
     from evolab.learners.registry import LEARNERS, plugins
     from evolab.study.files import study_paths
 

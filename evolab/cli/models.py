@@ -5,7 +5,7 @@ import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -28,6 +28,9 @@ def fit(
     label_column: o.LabelColumn = None,
     split_column: o.SplitColumn = None,
     group_column: o.GroupColumn = None,
+    group_pattern: o.GroupPattern = None,
+    auto_group: o.AutoGroup = True,
+    exclude: o.Exclude = None,
     device: o.Device = "auto",
     force: o.Force = False,
 ) -> None:
@@ -39,7 +42,7 @@ def fit(
     from evolab.study.options import Options, override_list
 
     check_free(out, force)
-    reading: dict[str, Any] = o.reading(size, path_column, label_column, split_column, group_column)
+    reading = o.reading(locals())
     # A study may have thinned the data to save time; the model gets all of it.
     data = {"data": {"per_class": None, "test_per_class": None} | reading}
     options = Options(path, set=override_list(data) + (changes or []), seed=seed)

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -28,11 +28,15 @@ PathColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's colu
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of labels.")]
 SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of train, val and test.")]
 GroupColumn = Annotated[str | None, Option(metavar="NAME", help="Rows of one group stay on one side of each split.")]
+GroupPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Files whose names give the same match stay on one side of each split.")
+]
+AutoGroup = Annotated[bool, Option(help="Keep related photos on one side of each split.")]
+Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out these files, such as '*_mask.png'.")]
+READING = ("size", "path_column", "label_column", "split_column", "group_column", "group_pattern", "exclude")
 
 
-def reading(
-    size: int | None, path: str | None, label: str | None, split: str | None, group: str | None
-) -> dict[str, int | str]:
-    """The keywords of `evolab.load` that were given."""
-    given = {"size": size, "path_column": path, "label_column": label, "split_column": split, "group_column": group}
-    return {key: value for key, value in given.items() if value is not None}
+def reading(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `evolab.load` that a command was given."""
+    given = {key: arguments[key] for key in READING if arguments[key] is not None}
+    return given if arguments["auto_group"] else given | {"auto_group": False}

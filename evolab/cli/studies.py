@@ -67,6 +67,9 @@ def compare(
     label_column: o.LabelColumn = None,
     split_column: o.SplitColumn = None,
     group_column: o.GroupColumn = None,
+    group_pattern: o.GroupPattern = None,
+    auto_group: o.AutoGroup = True,
+    exclude: o.Exclude = None,
     device: o.Device = "auto",
     jobs: o.Jobs = None,
     force: o.Force = False,
@@ -86,7 +89,7 @@ def compare(
         device=device,
         jobs=jobs,
         force=force,
-        **o.reading(size, path_column, label_column, split_column, group_column),
+        **o.reading(locals()),
     )
     _print_report(report)
     saved = str(report.folder / f"{report.results['study']}.toml")

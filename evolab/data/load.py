@@ -10,14 +10,14 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from evolab.data.arrays import memory_source, pairs_source
-from evolab.data.cache import decoded
-from evolab.data.columns import Columns, match_features
 from evolab.data.dataset import Dataset
-from evolab.data.decoding import Request
-from evolab.data.named import NAMED
-from evolab.data.official import named_source
-from evolab.data.paths import path_source
+from evolab.data.decode.cache import decoded
+from evolab.data.decode.decoding import Request
+from evolab.data.named.catalogue import NAMED
+from evolab.data.named.official import named_source
+from evolab.data.readers.arrays import memory_source, pairs_source
+from evolab.data.readers.columns import Columns, match_features
+from evolab.data.readers.paths import path_source
 from evolab.data.source import Listing, Source, stamp
 from evolab.errors import DISK_FULL, InputError, unknown
 from evolab.folders import data_folder
@@ -37,6 +37,9 @@ def load(
     label_column: str | None = None,
     split_column: str | None = None,
     group_column: str | None = None,
+    group_pattern: str | None = None,
+    auto_group: bool = True,
+    exclude: str | Sequence[str] = (),
     lots: bool = False,
 ) -> Dataset:
     """Read a named dataset, a path, an array with `labels`, an (images, labels) pair or a torch Dataset.
@@ -63,7 +66,7 @@ def load(
             "measurements or ids. evolab classifies: name a column of classes with --label-column."
         )
     family = found.family or _family(name)
-    return replace(dataset, family=family, mirrorable=family != "mnist")
+    return replace(dataset, family=family, mirrorable=family != "mnist", auto_group=auto_group)
 
 
 def load_unlabelled(source: Any, shape: Sequence[int], columns: Sequence[str] = ()) -> Dataset:

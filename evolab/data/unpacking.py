@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from evolab.data.files import FREE_EXPANSION_BYTES, MAX_EXPANSION
+from evolab.data.readers.files import FREE_EXPANSION_BYTES, MAX_EXPANSION
 from evolab.errors import InputError
 
 

@@ -9,7 +9,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from evolab.data.named import NAMED
+from evolab.data.named.catalogue import NAMED
 from evolab.devices import resolve_device
 from evolab.errors import InputError
 from evolab.folders import numbered

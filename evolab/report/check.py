@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evolab.data.named import NAMED
+from evolab.data.named.catalogue import NAMED
 from evolab.errors import InputError, UnavailableError
 from evolab.folders import cache_home, data_folder
 from evolab.report.changes import setting_changes, some

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from evolab.data.audit import audit
+from evolab.data.audit.findings import audit
 from evolab.data.dataset import Dataset
 from evolab.report.markup import extent, listing, printable
 

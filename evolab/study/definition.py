@@ -26,6 +26,9 @@ class Data(Struct, frozen=True):
     label_column: str | None = None
     split_column: str | None = None
     group_column: str | None = None
+    group_pattern: str | None = None
+    auto_group: bool = True
+    exclude: str | list[str] = []
 
 
 class Protocol(Struct, frozen=True):

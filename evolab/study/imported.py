@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evolab.data.cells import Row, read_cells
-from evolab.data.columns import Columns, plain
-from evolab.data.numbers import parse_numbers
+from evolab.data.readers.cells import Row, read_cells
+from evolab.data.readers.columns import Columns, plain
+from evolab.data.readers.numbers import parse_numbers
 from evolab.errors import InputError
 from evolab.study.trial import Task, Trial
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from evolab.data.audit import Audit, audit
+from evolab.data.audit.findings import Audit, audit
 from evolab.data.dataset import Dataset
 from evolab.data.load import load
-from evolab.data.named import NAMED
+from evolab.data.named.catalogue import NAMED
 from evolab.errors import UnavailableError
 from evolab.study.files import StudyFile
 from evolab.study.progress import say

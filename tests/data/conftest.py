@@ -28,7 +28,7 @@ def offline(monkeypatch):
 def serve(offline, monkeypatch):
     """Starts a `FileServer` on loopback with each call. Downloads are allowed, and do not pause between tries."""
     monkeypatch.delenv("EVOLAB_OFFLINE")
-    monkeypatch.setattr("evolab.data.download.PAUSE_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("evolab.data.named.download.PAUSE_SECONDS", (0, 0, 0))
     with ExitStack() as stack:
 
         def start(files=None, **faults):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from evolab.data import duplicates
-from evolab.data.audit import audit
+from evolab.data.audit import duplicates
+from evolab.data.audit.findings import audit
 from evolab.data.load import load
 from evolab.folders import cache_folder
 

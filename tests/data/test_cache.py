@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from evolab.data import cache
+from evolab.data.decode import cache
 from evolab.data.load import load
 
 LOAD = "import sys; from evolab.data.load import load; print(load(sys.argv[1]).fingerprint)"
@@ -74,7 +74,7 @@ def test_a_full_disk_gives_a_message_and_leaves_nothing_wrong(pets, picture):
 
 def test_a_cached_load_and_audit_import_nothing_heavy(pets):
     code = (
-        "import sys; from evolab.data.load import load; from evolab.data.audit import audit; "
+        "import sys; from evolab.data.load import load; from evolab.data.audit.findings import audit; "
         "audit(load(sys.argv[1])); audit(load('fashion_sample')); "
         "print({'torch', 'pandas', 'pyarrow', 'scipy', 'pooch'} & set(sys.modules))"
     )

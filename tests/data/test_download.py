@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from evolab.data.download import PAUSE_SECONDS, download
-from evolab.data.named import Remote
-from evolab.data.partial_download import CHUNK_BYTES
+from evolab.data.named.catalogue import Remote
+from evolab.data.named.download import PAUSE_SECONDS, download
+from evolab.data.named.partial_download import CHUNK_BYTES
 from evolab.errors import InputError, UnavailableError
 from evolab.folders import data_folder
 
@@ -151,7 +151,7 @@ def test_a_mirror_is_the_only_address(serve, monkeypatch):
 
 
 def test_without_a_network_it_gives_up_within_seconds(serve, down, monkeypatch):
-    monkeypatch.setattr("evolab.data.download.PAUSE_SECONDS", PAUSE_SECONDS)
+    monkeypatch.setattr("evolab.data.named.download.PAUSE_SECONDS", PAUSE_SECONDS)
     began = time.monotonic()
     with pytest.raises(UnavailableError, match="no answer"):
         fetch(down)
@@ -159,7 +159,7 @@ def test_without_a_network_it_gives_up_within_seconds(serve, down, monkeypatch):
 
 
 def test_a_log_shows_progress(serve, monkeypatch, capsys):
-    monkeypatch.setattr("evolab.data.partial_download.LOG_INTERVAL", -1)
+    monkeypatch.setattr("evolab.data.named.partial_download.LOG_INTERVAL", -1)
     server = serve(GOOD)
     fetch(server)
     lines = capsys.readouterr().err.splitlines()

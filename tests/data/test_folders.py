@@ -5,8 +5,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from evolab.data import files
 from evolab.data.load import load, load_unlabelled
+from evolab.data.readers import files
 from evolab.errors import InputError
 
 

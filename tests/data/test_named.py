@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 from evolab.data.load import load
-from evolab.data.named import NAMED
+from evolab.data.named.catalogue import NAMED
 from evolab.errors import InputError, UnavailableError
 from evolab.folders import data_folder
 

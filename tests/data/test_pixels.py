@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageOps
 
-from evolab.data.pixels import decode, readable_formats
+from evolab.data.decode.pixels import decode, readable_formats
 from evolab.data.source import UnusableError
 
 

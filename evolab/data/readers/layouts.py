@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evolab.data.dataset import Skipped
-from evolab.data.files import SHEET_SUFFIXES, Tree, composed, is_picture
+from evolab.data.readers.files import SHEET_SUFFIXES, Tree, composed, is_picture
 from evolab.data.source import SPLITS, Listing, each, split_named
 from evolab.errors import InputError
 

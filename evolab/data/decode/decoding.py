@@ -17,7 +17,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from evolab.data.dataset import Skipped, lot_of, row_digest
-from evolab.data.pixels import MAX_NATIVE_SIDE, decode, readable_formats
+from evolab.data.decode.pixels import MAX_NATIVE_SIDE, decode, readable_formats
 from evolab.data.source import Listing, UnusableError
 from evolab.errors import InputError
 from evolab.machine import cores

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from evolab.data.arrays import label_text
-from evolab.data.columns import HEADERS, Columns, plain
-from evolab.data.files import composed, is_picture, open_zip
+from evolab.data.readers.arrays import label_text
+from evolab.data.readers.columns import HEADERS, Columns, plain
+from evolab.data.readers.files import composed, is_picture, open_zip
 from evolab.errors import InputError
 
 HEAD_ROWS = 50

@@ -5,8 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from evolab.data.named import Remote
-from evolab.data.partial_download import (
+from evolab.data.named.catalogue import Remote
+from evolab.data.named.partial_download import (
     AddressError,
     NoAnswerError,
     PartialDownload,

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from evolab.data.arrays import label_text, labelled
-from evolab.data.columns import Columns, missing_label, split_of
 from evolab.data.dataset import Skipped
+from evolab.data.readers.arrays import label_text, labelled
+from evolab.data.readers.columns import Columns, missing_label, split_of
 from evolab.data.source import SPLITS, Listing, split_named
 from evolab.errors import InputError
 

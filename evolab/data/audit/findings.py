@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evolab.data import duplicates
+from evolab.data.audit import duplicates
 from evolab.data.dataset import Dataset
 from evolab.data.rows import take
 from evolab.folders import cache_folder, replacing

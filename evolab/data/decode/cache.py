@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from evolab.data.dataset import Dataset, Skipped, row_digest
-from evolab.data.decoding import Request, write_rows
+from evolab.data.decode.decoding import Request, write_rows
 from evolab.data.source import SPLITS, Listing, Source, stamp
 from evolab.errors import InputError
 from evolab.folders import cache_folder, replacing
@@ -49,7 +49,9 @@ class _DamagedError(OSError):
 
 @cache
 def _decoder_version() -> list[str]:
-    code = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+    data = Path(__file__).parents[1]
+    files = [file for file in sorted(data.rglob("*.py")) if file.parent != data / "audit"]
+    code = hashlib.sha256(b"".join(file.read_bytes() for file in files))
     return [code.hexdigest(), version("pillow"), version("pillow-heif")]
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from evolab.data.arrays import array_listing, npz_listing
-from evolab.data.files import Tree, folder_tree
-from evolab.data.layouts import class_folders, class_name, cub_layout, labelled_files
-from evolab.data.named import DOGS10_SYNSETS, NAMED
+from evolab.data.named.catalogue import DOGS10_SYNSETS, NAMED
+from evolab.data.readers.arrays import array_listing, npz_listing
+from evolab.data.readers.files import Tree, folder_tree
+from evolab.data.readers.layouts import class_folders, class_name, cub_layout, labelled_files
 from evolab.data.source import SPLITS, Listing, Source, stamp
 from evolab.data.unpacking import filling, unpack
 from evolab.errors import InputError, UnavailableError
@@ -53,7 +53,7 @@ def _is_filled(folder: Path) -> bool:
 def _fetch(name: str, folder: Path) -> None:
     from filelock import FileLock
 
-    from evolab.data.download import download
+    from evolab.data.named.download import download
 
     downloads = data_folder() / "downloads"
     try:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from evolab.data.files import open_zip
+from evolab.data.readers.files import open_zip
 from evolab.data.rows import chunks
 from evolab.data.source import Listing, Source, each, split_named, stamp
 from evolab.errors import InputError

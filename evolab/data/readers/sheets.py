@@ -6,11 +6,11 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from evolab.data.cells import HEAD_ROWS, Row, read_cells
-from evolab.data.columns import Columns, missing_label, split_of
-from evolab.data.files import is_picture
-from evolab.data.numbers import read_numbers
-from evolab.data.references import locate
+from evolab.data.readers.cells import HEAD_ROWS, Row, read_cells
+from evolab.data.readers.columns import Columns, missing_label, split_of
+from evolab.data.readers.files import is_picture
+from evolab.data.readers.numbers import read_numbers
+from evolab.data.readers.references import locate
 from evolab.data.source import SPLITS, Listing, Source, each, stamp
 from evolab.errors import InputError
 

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from evolab.data.files import composed, folder_tree, is_picture
+from evolab.data.readers.files import composed, folder_tree, is_picture
 from evolab.errors import InputError
 
 SAMPLE = 50

@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from evolab.data.arrays import npz_listing
-from evolab.data.columns import Columns
-from evolab.data.files import SHEET_SUFFIXES, Tree, folder_tree, is_picture, zip_tree
-from evolab.data.layouts import CUB_LISTS, SYNSET, all_files, class_folders, cub_layout, folder_places
-from evolab.data.parquet import parquet_listing
-from evolab.data.sheets import sheet_source
+from evolab.data.readers.arrays import npz_listing
+from evolab.data.readers.columns import Columns
+from evolab.data.readers.files import SHEET_SUFFIXES, Tree, folder_tree, is_picture, zip_tree
+from evolab.data.readers.layouts import CUB_LISTS, SYNSET, all_files, class_folders, cub_layout, folder_places
+from evolab.data.readers.parquet import parquet_listing
+from evolab.data.readers.sheets import sheet_source
 from evolab.data.source import Listing, Source, split_named, stamp
 from evolab.errors import InputError
 

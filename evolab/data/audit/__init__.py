@@ -1,0 +1,1 @@
+"""What in a dataset could make a result flatter it."""

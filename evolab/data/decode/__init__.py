@@ -1,0 +1,1 @@
+"""From a listing's rows to cached pixels."""

@@ -1,0 +1,1 @@
+"""The public datasets that evolab knows by name."""

@@ -1,0 +1,1 @@
+"""One kind of source a file. Each gives rows of file, label, split and group."""
