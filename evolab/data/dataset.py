@@ -29,6 +29,7 @@ class Dataset:
     skipped: tuple[Skipped, ...] = field(default=(), repr=False)
     split: np.ndarray | None = field(default=None, repr=False)  # "train", "validation" or "test" for each row
     groups: np.ndarray | None = field(default=None, repr=False)  # int64 (N,), given by the user
+    grouped_by: str = ""  # completes "N images were grouped because ..."; "" without `groups`
     lots: np.ndarray | None = field(default=None, repr=False)  # uint32 (N,), see `lot_of`; only on request
     columns: tuple[str, ...] = field(default=(), repr=False)  # feature names of a table
     family: str | None = None  # the public set that the images are cut from

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from evolab.data.named.catalogue import DOGS10_SYNSETS, NAMED
+from evolab.data.named.unpacking import filling, unpack
 from evolab.data.readers.arrays import array_listing, npz_listing
 from evolab.data.readers.files import Tree, folder_tree
 from evolab.data.readers.layouts import class_folders, class_name, cub_layout, labelled_files
 from evolab.data.source import SPLITS, Listing, Source, stamp
-from evolab.data.unpacking import filling, unpack
 from evolab.errors import InputError, UnavailableError
 from evolab.folders import data_folder
 
