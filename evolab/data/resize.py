@@ -18,5 +18,7 @@ def resize(images: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     resized = np.empty((len(images), *shape, images.shape[3]), np.uint8)
     for target, image in zip(resized, images, strict=True):
         picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        # Each pass rounds, and Pillow 13 would take the vertical one first on tall images: keep one order.
+        picture = picture.resize((shape[1], picture.height), Image.Resampling.BILINEAR)
         target[:] = np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR)).reshape(target.shape)
     return resized

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -14,10 +15,10 @@ from sklearn.base import BaseEstimator
 from evolab.data.rows import Samples, chunks
 from evolab.devices import resolve_device
 from evolab.errors import InputError
-from evolab.folders import replacing
 from evolab.learners.base import Size
+from evolab.learners.precision import bfloat16_allowed
 from evolab.learners.pretraining import DEFAULT_BACKBONE
-from evolab.nets.backbone_cache import cache_path, cached_features
+from evolab.nets.backbone_cache import cache_path, cached_features, read_description, write_description
 from evolab.nets.backbone_weights import local_files, locate
 
 if TYPE_CHECKING:
@@ -52,19 +53,18 @@ class BackboneFeatures(BaseEstimator):
 
     def transform(self, samples: Samples) -> np.ndarray:
         device = resolve_device(self.device)
+        bfloat16 = bfloat16_allowed() and has_bfloat16(device)
         if self.weights_ is not None:
             # These weights may be fine-tuned, or come from someone else's model file: they stay out of the cache.
-            if self not in _embedded or _embedded[self].device != device:
-                _embedded[self] = _extractor(self.backbone(), device)
+            if self not in _embedded or (_embedded[self].device, _embedded[self].bfloat16) != (device, bfloat16):
+                _embedded[self] = _extractor(self.backbone(), device, bfloat16)
             return np.concatenate([_embedded[self](chunk) for chunk in chunks(samples)])
 
         def extract(images: np.ndarray) -> np.ndarray:
             self._check_unchanged()
-            return _loaded(str(self.name), self.size, device, path.name)(images)
+            return _loaded(str(self.name), self.size, device, bfloat16, path.name)(images)
 
-        path = cache_path(
-            ".sqlite", self.digest_, json.dumps(self.config_, sort_keys=True), device, has_bfloat16(device)
-        )
+        path = cache_path(".sqlite", self.digest_, json.dumps(self.config_, sort_keys=True), device, bfloat16)
         return np.concatenate([cached_features(path, chunk, self.width_, extract) for chunk in chunks(samples)])
 
     def backbone(self) -> "Backbone":
@@ -84,11 +84,11 @@ class BackboneFeatures(BaseEstimator):
         _embedded.pop(self, None)
         return self
 
-    def torch_module(self) -> "nn.Module":
+    def torch_module(self, sample_shape: Sequence[int]) -> "nn.Module":
         """uint8 images (N, H, W, C) to features, in float32 and eval mode on the CPU."""
         from evolab.nets.backbone import FromPixels
 
-        return FromPixels(self.backbone()).eval()
+        return FromPixels(self.backbone(), sample_shape[:2]).eval()
 
     def _check_unchanged(self) -> None:
         record = _described(str(self.name), self.size, ask_hub_cache=True)
@@ -98,11 +98,11 @@ class BackboneFeatures(BaseEstimator):
 
 def _described(name: str, size: int | None, ask_hub_cache: bool = False) -> dict[str, Any]:
     """The backbone's identity and counts, from the cache while its files are untouched."""
-    path = cache_path(".json", name, size, [_stamp(file) for file in local_files(name)])
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads(path.read_bytes())
+    path = cache_path(".description", name, size, [_stamp(file) for file in local_files(name)])
+    with suppress(OSError):
+        record = read_description(path)
         # A newer revision lies beside the old file in the hub's cache, but finding it takes timm.
-        if record["stamp"] == _stamp(locate(name).weights if ask_hub_cache else Path(record["stamp"][0])):
+        if record and record["stamp"] == _stamp(locate(name).weights if ask_hub_cache else Path(record["stamp"][0])):
             return record
 
     source = locate(name)
@@ -112,8 +112,7 @@ def _described(name: str, size: int | None, ask_hub_cache: bool = False) -> dict
     with source.weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     text = json.dumps({"stamp": stamp, "digest": digest, "config": backbone.config} | facts(backbone))
-    with suppress(OSError), replacing(path) as scratch:
-        scratch.write_text(text)
+    write_description(path, text)
     return json.loads(text)
 
 
@@ -123,17 +122,17 @@ def _stamp(file: Path) -> list[Any]:
 
 
 @lru_cache(maxsize=2)
-def _loaded(name: str, size: int | None, device: str, identity: str) -> "Extractor":
+def _loaded(name: str, size: int | None, device: str, bfloat16: bool, identity: str) -> "Extractor":
     """`identity` changes with the weights, so that a file that was written anew is read anew."""
     from evolab.nets.backbone import load
 
-    return _extractor(load(locate(name), size), device)
+    return _extractor(load(locate(name), size), device, bfloat16)
 
 
-def _extractor(backbone: "Backbone", device: str) -> "Extractor":
+def _extractor(backbone: "Backbone", device: str, bfloat16: bool) -> "Extractor":
     from evolab.nets.backbone import Extractor
 
-    return Extractor(backbone, device, has_bfloat16(device))
+    return Extractor(backbone, device, bfloat16)
 
 
 @cache

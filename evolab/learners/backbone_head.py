@@ -84,10 +84,12 @@ def _solver() -> LogisticRegression:
 
 
 def _fitted(solver: LogisticRegression, strength: float, table: np.ndarray, labels: np.ndarray) -> Head:
+    # scikit-learn 1.10 brings alpha, the inverse of C, and warns about C; earlier versions have only C.
+    penalty = {"alpha": 1 / strength} if hasattr(solver, "alpha") else {"C": strength}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is only a little more penalty
         warnings.filterwarnings("ignore", "The number of unique classes")  # few images a class are usual here
-        solver.set_params(C=strength).fit(table, labels)
+        solver.set_params(**penalty).fit(table, labels)
     if len(solver.classes_) == 2:
         return Head(np.vstack([-solver.coef_, solver.coef_]) / 2, np.array([-0.5, 0.5]) * solver.intercept_)
     return Head(solver.coef_, solver.intercept_)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evolab.data.rows import Rows, Samples
 from evolab.errors import InputError
+from evolab.learners.precision import backbone_precision
 
 Table = dict[str, list[Any]]
 """Named columns of equal length, holding plain numbers or text."""
@@ -59,6 +60,7 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     needs_images: ClassVar[bool] = False
     random_state: Any
+    _in_study = False
 
     def fit(self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None) -> Self:
         self.check_parameters()
@@ -76,12 +78,15 @@ class Learner(ClassifierMixin, BaseEstimator):
         self.size_ = Size()
         self.tables_: dict[str, Table] = {}
         groups = None if groups is None else np.asarray(groups)
-        self._fit(Training(samples, labels, len(self.classes_), groups, self._seed(), monitor))
+        self._in_study = monitor is not None
+        with backbone_precision(bfloat16=True):
+            self._fit(Training(samples, labels, len(self.classes_), groups, self._seed(), monitor))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        probabilities = np.asarray(self._predict_proba(self._checked(X, reset=False)), np.float64)
+        with backbone_precision(bfloat16=self._in_study):
+            probabilities = np.asarray(self._predict_proba(self._checked(X, reset=False)), np.float64)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from evolab.data.resize import shrunk_shape
 from evolab.learners.features import DEFAULT_SIZES, LUMA, Features
+from evolab.nets.resizing import PillowResize
 
 
 def features_module(features: Features, sample_shape: Sequence[int]) -> nn.Module:
@@ -15,25 +16,22 @@ def features_module(features: Features, sample_shape: Sequence[int]) -> nn.Modul
     if len(sample_shape) == 1:
         return nn.Identity()
     if features.backbone_ is not None:
-        return features.backbone_.torch_module()
+        return features.backbone_.torch_module(sample_shape)
     return _Pixels(features, tuple(sample_shape))
 
 
 class _Pixels(nn.Module):
     def __init__(self, features: Features, sample_shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.shape = shrunk_shape(sample_shape, features.size or DEFAULT_SIZES[features.kind])
-        self.shrinks = self.shape != sample_shape[:2]
+        shape = shrunk_shape(sample_shape, features.size or DEFAULT_SIZES[features.kind])
+        self.resize = PillowResize(sample_shape[:2], shape)
         self.pooling = features.pooling if features.kind == "pooled" else None
         self.kernel, self.stride, self.padding = features.kernel, features.stride, features.padding
         self.luma: Tensor
         self.register_buffer("luma", torch.tensor(LUMA if sample_shape[2] == 3 else [1.0]).view(-1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = images.permute(0, 3, 1, 2).float()
-        if self.shrinks:
-            pixels = functional.interpolate(pixels, self.shape, mode="bilinear", antialias=True)
-        pixels = pixels / 255
+        pixels = self.resize(images.permute(0, 3, 1, 2).float()) / 255
         if self.pooling is None:
             return pixels.permute(0, 2, 3, 1).flatten(1)
         grey = functional.pad((pixels * self.luma).sum(1, keepdim=True), [self.padding] * 4, mode="replicate")

@@ -8,7 +8,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from evolab.data.splits import stratified_folds
-from evolab.errors import InputError, unknown
+from evolab.errors import InputError, UnavailableError, is_out_of_memory, unknown
 from evolab.learners.base import Table, Training
 
 Point = dict[str, Any]
@@ -32,6 +32,14 @@ def grid_points(grid: Grid) -> list[Point]:
     return [dict(zip(names, chosen, strict=True)) for chosen in product(*values)]
 
 
+def problem_of(error: Exception) -> str:
+    """Why a setting loses. An error that comes from the machine says nothing about the setting, and is raised."""
+    if is_out_of_memory(error) or isinstance(error, UnavailableError | OSError):
+        raise error
+    text = str(error).strip().partition("\n")[0]
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
+
+
 def search_grid(
     grid: Grid,
     staged: Collection[str],
@@ -48,25 +56,40 @@ def search_grid(
     partitions = stratified_folds(training.labels, training.groups, folds, training.seed)
     # Grids usually end with their dearest values, and a long fit that starts last leaves the other workers idle.
     fits = list(product(reversed(families.values()), range(len(partitions))))
-    found = Parallel(workers, require="sharedmem", batch_size=1)(
-        delayed(score)([points[index] for index in family], *partitions[fold]) for family, fold in fits
-    )
-    scores = np.empty((len(partitions), len(points)))
+
+    def attempt(family: list[int], fold: int) -> list[float] | str:
+        try:
+            return score([points[index] for index in family], *partitions[fold])
+        except Exception as error:
+            return problem_of(error)
+
+    found = Parallel(workers, require="sharedmem", batch_size=1)(delayed(attempt)(*fit) for fit in fits)
+    scores, problems = np.zeros((len(partitions), len(points))), np.full(len(points), "", object)
     for (family, fold), own in zip(fits, found, strict=True):
-        scores[fold, family] = own
-    return cv_results(points, scores)
+        if isinstance(own, str):
+            problems[family] = own
+        else:
+            scores[fold, family] = own
+    return cv_results(points, scores, problems.tolist())
 
 
-def cv_results(points: list[Point], scores: np.ndarray) -> dict[str, Any]:
-    """`scores` is (folds, points)."""
+def cv_results(points: list[Point], scores: np.ndarray, problems: list[str]) -> dict[str, Any]:
+    """`scores` is (folds, points). A point with a problem scores 0, and ranks below every point without one."""
+    if all(problems):
+        setting = ", ".join(f"{name} = {_label(value)}" for name, value in points[0].items())
+        raise InputError(f"Every setting of the search failed. With {setting}: {problems[0]}")
+    failed = np.array([bool(problem) for problem in problems])
+    scores = np.where(failed, 0.0, scores)
     means = scores.mean(axis=0)
+    merits = np.where(failed, -1.0, means)
     return {
         "params": points,
         **{f"param_{name}": [point[name] for point in points] for name in points[0]},
         **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
         "mean_test_score": means,
         "std_test_score": scores.std(axis=0),
-        "rank_test_score": 1 + (means[None] > means[:, None]).sum(axis=1),
+        "rank_test_score": 1 + (merits[None] > merits[:, None]).sum(axis=1),
+        "problem": problems,
     }
 
 
@@ -77,7 +100,11 @@ def keep_search(learner: Any, results: dict[str, Any], table_name: str = "grid")
     learner.best_params_ = results["params"][learner.best_index_]
     learner.best_score_ = float(results["mean_test_score"][learner.best_index_])
     table: Table = {name: [_label(value) for value in results[f"param_{name}"]] for name in learner.best_params_}
-    learner.tables_[table_name] = table | {"inner_accuracy": results["mean_test_score"].tolist()}
+    table["inner_accuracy"] = results["mean_test_score"].tolist()
+    learner.tables_[table_name] = table
+    if any(results["problem"]):
+        # A report draws "grid" as a matrix, which has no room for causes, and prints "tuning".
+        learner.tables_["tuning"] = table | {"problem": results["problem"]}
     return learner.best_params_
 
 

@@ -110,9 +110,11 @@ class NetworkLearner(Learner):
     def torch_module(self) -> "nn.Module":
         """uint8 images (N, H, W, C) to probabilities, in eval mode on the CPU."""
         from evolab.nets.inference import ImageClassifier
+        from evolab.nets.resizing import PillowResize
 
         check_is_fitted(self)
-        return ImageClassifier(self._fitted_networks("cpu"), self._fitted_blueprint().shape, self.flip_average).eval()
+        shrink = PillowResize(self.sample_shape_[:2], self._fitted_blueprint().shape)
+        return ImageClassifier(self._fitted_networks("cpu"), shrink, self.flip_average).eval()
 
     def _architecture(self) -> str:
         raise NotImplementedError
@@ -182,12 +184,13 @@ class NetworkLearner(Learner):
             return self._network(blueprint)
 
     def _fitted_networks(self, device: str) -> list["nn.Module"]:
+        from evolab.nets.placement import placed
         from evolab.nets.state import load_weights
 
         networks = [self._built(self._fitted_blueprint()) for _ in self.weights_]
         for network, weights in zip(networks, self.weights_, strict=True):
             load_weights(network, weights)
-        return [network.to(device).eval() for network in networks]
+        return [placed(network, device).eval() for network in networks]
 
     def _size(self, network: "nn.Module", blueprint: Blueprint, rows: int) -> Size:
         import torch

@@ -90,7 +90,7 @@ class Transfer(Learner):
         from torch import nn
 
         check_is_fitted(self)
-        return nn.Sequential(self.backbone_.torch_module(), self._linear(), nn.Softmax(dim=1)).eval()
+        return nn.Sequential(self.backbone_.torch_module(self.sample_shape_), self._linear(), nn.Softmax(dim=1)).eval()
 
     def _fit(self, training: Training) -> None:
         self.backbone_ = BackboneFeatures(self.backbone, self.size, self.device).fit(training.samples)

@@ -1,5 +1,6 @@
 """Hyperparameter search for any learner, inside its training rows."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ from evolab.errors import InputError, unknown
 from evolab.learners.adapter import Adapter, as_learner
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.genetic import Genome, genetic_search
-from evolab.learners.grid import Point, cv_results, grid_points, keep_search
+from evolab.learners.grid import Point, cv_results, grid_points, keep_search, problem_of
 from evolab.learners.parameters import check_choice, check_count, check_number
+
+SETTINGS_CHECKED = 200  # at most, for each value
 
 
 class Tuned(Learner):
     """`space` maps parameters to a list of values or a range {"low", "high", "log"}; whole bounds give integers.
 
-    "grid" tries every point; "random" and "genetic" try at most `budget` different ones.
+    "grid" tries every point; "random" and "genetic" try at most `budget` different ones. A setting that raises
+    an error loses, and `tables_["tuning"]` gives the cause.
     """
 
     def __init__(
@@ -47,35 +51,47 @@ class Tuned(Learner):
                 _check_range(name, values)
             elif not isinstance(values, list | tuple) or not values:
                 raise InputError(f"space.{name} must be a list of values (or a range, outside a grid search).")
-        for gene in np.linspace(0, 1, 2 * max(map(len, self.space.values()))).tolist():  # meets every listed value
-            self._candidate(self._point((gene,) * len(self.space)), 0).check_parameters()
+        for name, values in self.space.items():
+            for gene in (0, 1) if isinstance(values, dict) else (np.arange(len(values)) + 0.5) / len(values):
+                self._check_value(name, _value(values, gene))
+
+    def _check_value(self, name: str, value: Any) -> None:
+        """Refuse a value that no setting can take. One that only clashes with some others just loses there."""
+        refusals: Counter[str] = Counter()
+        for genes in np.random.default_rng(0).random((SETTINGS_CHECKED, len(self.space or {}))).tolist():
+            try:
+                return self._candidate(self._point(genes) | {name: value}, 0).check_parameters()
+            except InputError as error:
+                refusals[str(error)] += 1
+        raise InputError(refusals.most_common(1)[0][0])
 
     def _fit(self, training: Training) -> None:
         samples, labels = training.samples, training.labels
         groups = np.arange(len(labels)) if training.groups is None else training.groups
         partitions = stratified_folds(labels, groups, self.folds, training.seed)
-        tried: dict[str, tuple[Point, list[float]]] = {}
+        tried: dict[str, tuple[Point, list[float], str]] = {}
         sizes = []
+
+        def score(point: Point, train: np.ndarray, held_out: np.ndarray) -> float:
+            model = self._candidate(point, training.seed).fit(take(samples, train), labels[train], groups[train])
+            probabilities = model.predict_proba(take(samples, held_out))
+            right = model.classes_[probabilities.argmax(axis=1)] == labels[held_out]
+            sizes.append(model.size_)
+            return right.mean() if np.isfinite(probabilities).all() else 0.0
 
         def error(point: Point) -> float:
             if repr(point) not in tried:
                 if self.method != "grid" and len(tried) == self.budget:
                     return 1.0
-                scores = []
-                for train, held_out in partitions:
-                    model = self._candidate(point, training.seed).fit(
-                        take(samples, train), labels[train], groups[train]
-                    )
-                    probabilities = model.predict_proba(take(samples, held_out))
-                    right = model.classes_[probabilities.argmax(axis=1)] == labels[held_out]
-                    scores.append(right.mean() if np.isfinite(probabilities).all() else 0.0)
-                    sizes.append(model.size_)
-                tried[repr(point)] = point, scores
+                try:
+                    tried[repr(point)] = point, [score(point, *partition) for partition in partitions], ""
+                except Exception as failure:
+                    tried[repr(point)] = point, [0.0] * len(partitions), problem_of(failure)
             return 1 - float(np.mean(tried[repr(point)][1]))
 
         self._search(error, training.seed)
-        points, scores = zip(*tried.values(), strict=True)
-        results = cv_results(list(points), np.array(scores).T)
+        points, scores, problems = zip(*tried.values(), strict=True)
+        results = cv_results(list(points), np.array(scores).T, list(problems))
         best = keep_search(self, results, "grid" if self.method == "grid" else "tuning")
         self.best_estimator_ = self._candidate(best, training.seed).fit(samples, labels, groups, training.monitor)
         self.tables_ = self.best_estimator_.tables_ | self.tables_

@@ -14,9 +14,12 @@ from torch import nn
 from evolab.errors import InputError
 from evolab.folders import replacing
 from evolab.learners.ensemble import Ensemble
+from evolab.learners.precision import backbone_precision
 from evolab.learners.voting import TIE_BREAK
+from evolab.models.probes import image_probes, table_probes
+from evolab.nets.perceptron_module import PerceptronModule
 
-TOLERANCE = 1e-3  # between onnxruntime's probabilities and torch's
+TOLERANCE = 1e-3  # between onnxruntime's probabilities and those of `predict_proba`
 
 
 class Vote(nn.Module):
@@ -46,18 +49,28 @@ def torch_module(model: Any) -> nn.Module:
     return model.torch_module()
 
 
+def _probes(module: nn.Module, sample_shape: list[int]) -> np.ndarray:
+    if len(sample_shape) > 1:
+        return image_probes(sample_shape)
+    # Only the MLPs take a table, and they standardise it.
+    perceptron: Any = next(part for part in module.modules() if isinstance(part, PerceptronModule))
+    return table_probes(*perceptron.moments.numpy())
+
+
 def export_onnx(model: Any, out: Path) -> float:
-    """Input "samples" as the model was fitted on them, output "probabilities". Returns onnxruntime's largest error."""
+    """Input "samples" as the model was fitted on them, output "probabilities".
+
+    Returns the largest difference between onnxruntime's probabilities and those of `model.predict_proba`.
+    """
     if not all(find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
         raise InputError("ONNX export needs three more packages: pip install onnx onnxscript onnxruntime")
     import onnxruntime
 
-    module, rng = torch_module(model), np.random.default_rng(0)
-    shape = (5, *model.sample_shape_)
-    probe = rng.integers(0, 256, shape, np.uint8) if len(shape) == 4 else rng.standard_normal(shape, np.float32)
+    module = torch_module(model)
+    probe = _probes(module, model.sample_shape_)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        expected = module(torch.from_numpy(probe)).numpy()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), backbone_precision(bfloat16=False):
+        expected = model.predict_proba(probe)
         program: Any = torch.onnx.export(
             module,
             (torch.from_numpy(probe[:2]),),

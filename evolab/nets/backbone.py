@@ -1,6 +1,6 @@
 """A pretrained timm network without its classifier, with the preprocessing that belongs to its weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
@@ -14,6 +14,8 @@ from evolab.errors import InputError, is_out_of_memory
 from evolab.nets.backbone_weights import Source
 from evolab.nets.counting import count_operations, count_parameters
 from evolab.nets.inference import as_inputs
+from evolab.nets.placement import placed
+from evolab.nets.resizing import AntialiasedResize
 from evolab.nets.state import Weights, load_weights, repeatable, seeded
 
 Config = dict[str, Any]
@@ -60,11 +62,16 @@ class Backbone(nn.Module):
         return self.network(self.prepared(inputs))
 
 
-class FromPixels(nn.Sequential):
-    """The same layers, taking uint8 images (N, H, W, C)."""
+class FromPixels(nn.Module):
+    """A backbone for export, taking uint8 images (N, H, W, C) of one `shape` (H, W)."""
+
+    def __init__(self, backbone: Backbone, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.resize = AntialiasedResize(shape, backbone.shape, backbone.config["interpolation"])
+        self.backbone = backbone
 
     def forward(self, images: Tensor) -> Tensor:
-        return super().forward(as_inputs(images).contiguous())
+        return self.backbone(self.resize(as_inputs(images)).clamp(0, 1).contiguous())
 
 
 def load(source: Source, size: int | None) -> Backbone:
@@ -111,12 +118,13 @@ class Extractor:
     def __init__(self, backbone: Backbone, device: str, bfloat16: bool) -> None:
         self.device = device
         self.bfloat16 = bfloat16
-        self.backbone = backbone.requires_grad_(False).to(device)
+        backbone.requires_grad_(False)
         for layer in backbone.modules():
             if type(layer) is nn.Conv2d:
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
             if bfloat16 and type(layer) in (nn.Conv2d, nn.Linear):
                 layer.bfloat16()  # once, instead of by autocast for each image
+        self.backbone = placed(backbone, device)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Kernels, and so rounding, change with the batch size and the thread count; both are fixed here."""

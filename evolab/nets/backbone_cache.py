@@ -2,19 +2,22 @@
 
 import ast
 import hashlib
+import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from evolab.folders import cache_folder
+from evolab.folders import cache_folder, replacing
 
 BLOCK = 256  # images between two writes, so an interrupted extraction loses little
-EXTRACTING_MODULES = ("backbone", "backbone_weights", "counting", "inference", "state")
+EXTRACTING_MODULES = ("backbone", "backbone_weights", "counting", "inference", "placement", "state")
+CHECKSUM_BYTES = 32
 
 
 def cache_path(suffix: str, *key: object) -> Path:
@@ -22,23 +25,47 @@ def cache_path(suffix: str, *key: object) -> Path:
     return cache_folder("features") / (hashlib.sha256(repr((key, _code())).encode()).hexdigest()[:32] + suffix)
 
 
+def read_description(path: Path) -> dict[str, Any] | None:
+    """None if the file was altered since `write_description`."""
+    text = _verified(path.read_bytes(), path.name.encode())
+    return json.loads(text) if text else None
+
+
+def write_description(path: Path, text: str) -> None:
+    with suppress(OSError), replacing(path) as scratch:
+        scratch.write_bytes(_with_checksum(text.encode(), path.name.encode()))
+
+
 def cached_features(
     path: Path, images: np.ndarray, width: int, extract: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """float32 (N, width). Only images that `path` does not hold go to `extract`."""
+    """float32 (N, width). Only images that `path` does not hold intact go to `extract`."""
     keys = [hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest() for image in images]
     found: dict[bytes, bytes] = {}
     with _database(path) as database:
         for key in keys:
-            found.update(database.execute("SELECT * FROM features WHERE image = ?", (key,)))
-    missing = list({key: row for row, key in enumerate(keys) if len(found.get(key, b"")) != 4 * width}.values())
+            row = database.execute("SELECT CAST(features AS BLOB) FROM features WHERE image = ?", (key,)).fetchone()
+            if row and row[0] and (features := _verified(row[0], path.name.encode() + key)):
+                found[key] = features
+    missing = list({key: row for row, key in enumerate(keys) if key not in found}.values())
     for start in range(0, len(missing), BLOCK):
         rows = missing[start : start + BLOCK]
         fresh = {keys[row]: features.tobytes() for row, features in zip(rows, extract(images[rows]), strict=True)}
         found |= fresh
+        entries = [(key, _with_checksum(features, path.name.encode() + key)) for key, features in fresh.items()]
         with _database(path) as database:
-            database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", fresh.items())
+            database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", entries)
     return np.frombuffer(bytearray().join(found[key] for key in keys), np.float32).reshape(len(keys), width)
+
+
+def _with_checksum(content: bytes, place: bytes) -> bytes:
+    """The checksum covers the `place` too, so that a sound entry under another image or backbone fails it."""
+    return hashlib.sha256(place + content).digest() + content
+
+
+def _verified(entry: bytes, place: bytes) -> bytes | None:
+    content = entry[CHECKSUM_BYTES:]
+    return content if _with_checksum(content, place) == entry else None
 
 
 @contextmanager

@@ -45,15 +45,15 @@ def probabilities(
 class ImageClassifier(nn.Module):
     """uint8 images (N, H, W, C) to probabilities, with the resize inside, for export."""
 
-    def __init__(self, networks: Sequence[nn.Module], shape: tuple[int, int], flip_average: bool = False) -> None:
+    def __init__(self, networks: Sequence[nn.Module], resize: nn.Module, flip_average: bool = False) -> None:
         super().__init__()
         # The exporter traces the plain layout more reliably.
         self.networks = nn.ModuleList(networks).to(memory_format=torch.contiguous_format)
-        self.shape = shape
+        self.resize = resize
         self.flip_average = flip_average
 
     def forward(self, images: Tensor) -> Tensor:
-        inputs = as_inputs(images).contiguous()
-        if inputs.shape[2:] != self.shape:
-            inputs = nn.functional.interpolate(inputs, self.shape, mode="bilinear", antialias=True)
-        return mean_probabilities(list(self.networks), inputs, self.flip_average)
+        inputs = (self.resize(images.permute(0, 3, 1, 2).float()) / 255).contiguous()
+        # One batch for all views: onnxscript 0.6 loses the weights of a network that is called twice.
+        each = views(inputs, self.flip_average)
+        return mean_probabilities(list(self.networks), torch.cat(each), False).unflatten(0, (len(each), -1)).mean(0)

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from evolab.nets.blueprint import Blueprint
-
-Network = TypeVar("Network", bound=nn.Module)
+from evolab.nets.placement import Network
 
 
 def channels_last(network: Network) -> Network:

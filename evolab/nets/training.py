@@ -15,6 +15,7 @@ from evolab.data.rows import Samples, chunks
 from evolab.nets.batches import Batches
 from evolab.nets.checkpoint import Checkpoint
 from evolab.nets.inference import probabilities
+from evolab.nets.placement import placed
 from evolab.nets.progress import Progress, resumed
 from evolab.nets.recipes import Recipe
 from evolab.nets.state import repeatable, seeded, weights_of
@@ -50,7 +51,7 @@ def train(
     `module` maps floats (N, C, H, W) from 0 to 1 to logits; `samples` are uint8 (N, H, W, C) at its size; `recipe`
     comes from `Recipe.for_data`. Pass `capturable=False` for a module that a CUDA graph may not be able to replay.
     """
-    step = Step(module.to(device), recipe, device, objective)
+    step = Step(placed(module, device), recipe, device, objective)
     batches = Batches(samples, labels, recipe, device)
     checkpoint = Checkpoint(watch.checkpoint if watch else None)
     signature = _signature(step, samples, labels, seed) if checkpoint.path else ""

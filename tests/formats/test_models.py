@@ -7,7 +7,6 @@ import pytest
 import sklearn
 
 import evolab
-from evolab.learners import backbone_features
 from evolab.learners.registry import ADAPTER, LEARNERS
 from evolab.learners.transfer import HEADS
 from evolab.models import archive
@@ -17,11 +16,6 @@ from evolab.nets.recipes import RECIPES
 FORMATS = Path(__file__).parent
 MODELS = sorted(FORMATS.glob("*/models/*.evolab"))
 TRUSTED = [f"own_networks:{name}" for name in ("Logits", "EndsInSoftmax")]
-
-
-@pytest.fixture(autouse=True)
-def float32(monkeypatch):
-    monkeypatch.setattr(backbone_features, "has_bfloat16", lambda device: False)
 
 
 @pytest.fixture(autouse=True)

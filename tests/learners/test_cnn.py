@@ -8,7 +8,9 @@ import torch
 from evolab.errors import InputError
 from evolab.learners.base import Monitor, Size
 from evolab.learners.cnn import CNN
+from evolab.nets import placement
 from evolab.nets.recipes import RECIPES
+from tests.small import small
 
 PLUG_IN = """
 from torch import nn
@@ -130,7 +132,33 @@ def test_matching_refuses_what_it_cannot_do():
 def test_torch_module_predicts_as_the_learner_does(stripes, size):
     model = cnn(size=size, snapshots=2, flip_average=True, epochs=4).fit(*stripes)
     found = model.torch_module()(torch.tensor(stripes[0])).detach()
-    np.testing.assert_allclose(found, model.predict_proba(stripes[0]), atol=0.02 if size else 1e-5)
+    np.testing.assert_allclose(found, model.predict_proba(stripes[0]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("device", "version", "expected"),
+    [("mps", "2.11.0", True), ("mps", "2.13.1", True), ("mps", "2.14.0", False), ("cuda", "2.11.0+cu130", False)],
+)
+def test_only_apples_gpus_under_an_older_torch_avoid_channels_last(monkeypatch, device, version, expected):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion(version))
+    assert placement.mishandles_channels_last(device) == expected
+
+
+@pytest.mark.parametrize("kind", ["cnn", "resnet_boosting", "transfer"])
+@pytest.mark.parametrize("avoided", [False, True])
+def test_no_batch_norm_gets_channels_last_where_it_is_avoided(stripes, tiny_backbone, monkeypatch, kind, avoided):
+    plain, batch_norm = [], torch.nn.functional.batch_norm
+
+    def recording(inputs, *arguments, **options):
+        if len(inputs) > 1:  # one image is what counts a network's operations, on the CPU
+            plain.append(inputs.is_contiguous())
+        return batch_norm(inputs, *arguments, **options)
+
+    model = small(kind, tiny_backbone).set_params(epochs=1, **({"head": "fine_tune"} if kind == "transfer" else {}))
+    monkeypatch.setattr(placement, "mishandles_channels_last", lambda device: avoided)
+    monkeypatch.setattr(torch.nn.functional, "batch_norm", recording)
+    model.fit(*stripes).predict(stripes[0])
+    assert plain and all(plain) == avoided
 
 
 def test_activation_maps_shrink_with_depth(stripes):

@@ -1,9 +1,11 @@
 import json
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import huggingface_hub
 import numpy as np
@@ -24,6 +26,7 @@ from evolab.learners.base import Monitor
 from evolab.learners.features import Features
 from evolab.learners.pretraining import DEFAULT_BACKBONE, overlap
 from evolab.learners.transfer import Transfer
+from evolab.learners.voting import Voting
 from evolab.nets.backbone import Extractor
 
 MEAN, STD = [0.2, 0.4, 0.6], [0.5, 0.25, 0.4]
@@ -110,7 +113,9 @@ def test_features_do_not_depend_on_batch_cache_or_threads(resnet, shades):
 def test_folds_seeds_and_learners_share_one_extraction(resnet, shades, extracted):
     images, labels = shades
     for seed, rows in enumerate((slice(0, 30), slice(18, 48))):
-        Transfer(resnet, random_state=seed).fit(images[rows], labels[rows]).predict(images)
+        Transfer(resnet, random_state=seed).fit(images[rows], labels[rows], monitor=Monitor(images, dict)).predict(
+            images
+        )
     Features(resnet).fit(images).transform(images)
     assert sum(extracted) == len(images)
 
@@ -150,6 +155,58 @@ def test_a_damaged_cache_is_rebuilt(resnet, shades, extracted, kept):
     for _ in range(2):
         np.testing.assert_array_equal(features(resnet, shades[0]), expected)
     assert extracted == [48, 48]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "CAST(substr(features, 1, length(features) - 4) || x'0000807f' AS BLOB)",
+        "zeroblob(length(features))",
+        "(SELECT features FROM features WHERE rowid = 1)",
+        "CAST(features AS TEXT) || 'text'",
+        "NULL",
+        "7",
+    ],
+)
+def test_altered_rows_are_extracted_again_once(resnet, shades, extracted, value):
+    expected = features(resnet, shades[0])
+    (file,) = cache_folder("features").glob("*.sqlite")
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute(f"UPDATE features SET features = {value} WHERE rowid > 43")
+    for _ in range(2):
+        np.testing.assert_array_equal(features(resnet, shades[0]), expected)
+    assert extracted == [48, 5]
+
+
+def test_another_backbones_cache_files_are_not_believed(resnet, shades):
+    expected, own = features(resnet, shades[0]), set(cache_folder("features").iterdir())
+    features(resnet, shades[0], size=48)
+    for other in set(cache_folder("features").iterdir()) - own:
+        shutil.copy(other, next(file for file in own if file.suffix == other.suffix))
+    np.testing.assert_array_equal(features(resnet, shades[0]), expected)
+
+
+def test_an_altered_description_is_made_anew(resnet):
+    expected = BackboneFeatures(resnet).fit().size_
+    (file,) = cache_folder("features").iterdir()
+    file.write_bytes(file.read_bytes().replace(b'"parameters": ', b'"parameters": 1'))
+    assert BackboneFeatures(resnet).fit().size_ == expected
+
+
+def test_fits_and_trials_take_bfloat16_features_and_a_models_own_predictions_float32(resnet, shades, monkeypatch):
+    def precisions(call):
+        used.clear()
+        call()
+        return set(used)
+
+    used, cache_path = [], backbone_features.cache_path
+    monkeypatch.setattr(backbone_features, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(backbone_features, "cache_path", lambda *key: used.extend(key[4:]) or cache_path(*key))
+    (images, labels), model = shades, Voting([Transfer(resnet)], vote="weighted")
+    assert precisions(lambda: model.fit(images, labels)) == {True}
+    assert precisions(lambda: model.predict(images)) == {False}
+    assert precisions(lambda: model.fit(images, labels, monitor=Monitor(images, dict)).predict(images)) == {True}
+    assert precisions(lambda: features(resnet, images)) == {True}
 
 
 def test_concurrent_writers_lose_nothing(resnet, shades, extracted):
@@ -239,9 +296,9 @@ def test_each_head_learns_repeatably_and_exports(resnet, shades, options):
     )
     probabilities = model.predict_proba(images[36:])
     assert model.score(images[36:], labels[36:]) > 0.9
-    np.testing.assert_array_equal(watched.predict_proba(images[36:]), probabilities)
+    np.testing.assert_array_equal(watched.weight_, model.weight_)
     with torch.no_grad():
-        np.testing.assert_allclose(model.torch_module()(torch.from_numpy(images[36:])), probabilities, atol=0.03)
+        np.testing.assert_allclose(model.torch_module()(torch.from_numpy(images[36:])), probabilities, atol=1e-4)
     assert model.activation_maps(images[:2])["early"].shape == (2, 16, 16)
     assert model.size_.parameters == model.tables_["backbone"]["parameters"][0] + 3 * (model.backbone_.width_ + 1)
     assert torch.equal(torch.get_rng_state(), state)
@@ -258,6 +315,7 @@ def test_fine_tuning_moves_the_weights_but_not_the_batch_statistics(resnet, shad
     assert not any("running" in name for name in moved)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("classes", [2, 10])
 def test_the_logistic_head_nears_the_true_probabilities(classes):
     rng = np.random.default_rng(0)
@@ -270,6 +328,13 @@ def test_the_logistic_head_nears_the_true_probabilities(classes):
         for logits in (shifted @ weight.T + bias, table @ centres.T - (centres**2).sum(axis=1) / 2)
     )
     assert found < 1.08 * best
+
+
+def test_the_logistic_head_is_the_same_under_every_scikit_learn():
+    rng, labels = np.random.default_rng(0), np.arange(90) % 3
+    table = (np.eye(3, 6)[labels] + rng.normal(size=(90, 6))).astype(np.float32)
+    weights = logistic_head(table, labels, None, 0).weight[:, 0]
+    np.testing.assert_allclose(weights, [0.4008, -0.1754, -0.2253], atol=2e-3)
 
 
 def test_copies_in_one_group_do_not_make_the_head_sure_of_noise():

@@ -1,12 +1,10 @@
 import csv
-import json
 import shutil
 import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import sklearn
@@ -14,7 +12,6 @@ from PIL import Image
 
 import evolab
 from evolab.models.codec import Decoder, Encoder
-from evolab.models.export import export_onnx
 from tests.small import small
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -173,15 +170,3 @@ def test_running_out_of_memory_is_not_called_damage(stripes, cli, monkeypatch):
     monkeypatch.setattr(Decoder, "decode", lambda *_: np.empty(2**60, np.uint8))
     status, printed = cli("predict", "m", "data.npz")
     assert (status, printed) == (2, "Error: There is not enough memory to load m. Close other programs.\n")
-
-
-def test_a_vote_of_networks_runs_the_same_in_onnxruntime(stripes, tiny_backbone):
-    images, labels = stripes
-    members = [small("cnn"), small("es_mlp"), small("transfer", tiny_backbone)]
-    model = evolab.learner("voting", members=members, weights=[3, 2, 1], random_state=0).fit(images, labels)
-    export_onnx(model, Path("m.onnx"))
-    session = onnxruntime.InferenceSession("m.onnx")
-    np.testing.assert_allclose(session.run(None, {"samples": images})[0], model.predict_proba(images), atol=0.01)
-    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == [0, 1, 2]
-    with pytest.raises(evolab.InputError, match="holds a RandomForest"):
-        export_onnx(small("voting").fit(images, labels), Path("trees.onnx"))

@@ -1,0 +1,55 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import evolab
+from evolab.learners.cnn import CNN
+from evolab.models.export import export_onnx
+from tests.small import small
+
+STORED = Path(__file__).parents[1] / "formats/1/models"
+
+
+def run(path, samples):
+    return onnxruntime.InferenceSession(path).run(None, {"samples": samples})[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("cnn.small.flip_average", "colour"),
+        ("mlp.min.grey", "grey"),
+        ("mlp.table", "table"),
+        ("mlp.backbone", "colour"),
+        ("transfer.logistic", "colour"),
+        ("transfer.logistic.grey", "grey"),
+        ("resnet_boosting.early_exit", "colour"),
+    ],
+)
+def test_an_export_resizes_and_predicts_as_the_model_does(tmp_path, name, kind):
+    model, samples = evolab.load_model(STORED / f"{name}.evolab"), np.load(STORED / "samples.npz")[kind]
+    assert export_onnx(model, tmp_path / "m.onnx") < 1e-4
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", samples), model.predict_proba(samples), atol=1e-4)
+
+
+def test_a_vote_of_networks_runs_the_same_in_onnxruntime(stripes, tiny_backbone, tmp_path):
+    images, labels = stripes
+    members = [small("cnn"), small("es_mlp"), small("transfer", tiny_backbone)]
+    model = evolab.learner("voting", members=members, weights=[3, 2, 1], random_state=0).fit(images, labels)
+    export_onnx(model, tmp_path / "m.onnx")
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", images), model.predict_proba(images), atol=1e-4)
+    metadata = onnxruntime.InferenceSession(tmp_path / "m.onnx").get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["classes"]) == [0, 1, 2]
+    with pytest.raises(evolab.InputError, match="holds a RandomForest"):
+        export_onnx(small("voting").fit(images, labels), tmp_path / "trees.onnx")
+
+
+def test_an_export_that_differs_from_predict_proba_is_not_written(tmp_path, monkeypatch):
+    model, predict = evolab.load_model(STORED / "cnn.small.evolab"), CNN._predict_proba
+    monkeypatch.setattr(CNN, "_predict_proba", lambda self, samples: predict(self, np.roll(samples, 1, axis=1)))
+    with pytest.raises(evolab.InputError, match="nothing was written"):
+        export_onnx(model, tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
