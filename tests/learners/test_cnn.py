@@ -154,7 +154,9 @@ def test_no_batch_norm_gets_channels_last_where_it_is_avoided(stripes, tiny_back
             plain.append(inputs.is_contiguous())
         return batch_norm(inputs, *arguments, **options)
 
-    model = small(kind, tiny_backbone).set_params(epochs=1, **({"head": "fine_tune"} if kind == "transfer" else {}))
+    model = small(kind, tiny_backbone).set_params(epochs=1, size=32, random_state=0)
+    if kind == "transfer":
+        model.set_params(head="fine_tune")
     monkeypatch.setattr(placement, "mishandles_channels_last", lambda device: avoided)
     monkeypatch.setattr(torch.nn.functional, "batch_norm", recording)
     model.fit(*stripes).predict(stripes[0])
