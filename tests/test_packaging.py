@@ -21,7 +21,7 @@ DEVELOPMENT = [Requirement(line) for line in PROJECT["optional-dependencies"]["d
 
 
 def test_every_library_that_evolab_imports_is_declared():
-    imported = {name.partition(".")[0] for path in (ROOT / "evolab").rglob("*.py") for name in parse(path)[1]}
+    imported = {name.partition(".")[0] for path in (ROOT / "evolab").rglob("*.py") for name in parse(path).imports}
     foreign = imported - sys.stdlib_module_names - {"evolab", ""}
     declared = {canonicalize_name(requirement.name) for requirement in REQUIREMENTS}
     providers = packages_distributions()
