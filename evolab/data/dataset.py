@@ -34,7 +34,6 @@ class Dataset:
     columns: tuple[str, ...] = field(default=(), repr=False)  # feature names of a table
     family: str | None = None  # the public set that the images are cut from
     auto_group: bool = True  # whether the audit ties related photos, and not only copies
-    mirrorable: bool = True  # whether a mirrored image keeps its label
 
     @cached_property
     def fingerprint(self) -> str:

@@ -66,7 +66,7 @@ def load(
             "measurements or ids. evolab classifies: name a column of classes with --label-column."
         )
     family = found.family or _family(name)
-    return replace(dataset, family=family, mirrorable=family != "mnist", auto_group=auto_group)
+    return replace(dataset, family=family, auto_group=auto_group)
 
 
 def load_unlabelled(source: Any, shape: Sequence[int], columns: Sequence[str] = ()) -> Dataset:

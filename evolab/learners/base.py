@@ -1,6 +1,6 @@
 """What every learner shares: input checks, the class map, and the facts that it leaves for a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -81,6 +81,8 @@ class Learner(ClassifierMixin, BaseEstimator):
         self._in_study = monitor is not None
         with backbone_precision(bfloat16=True):
             self._fit(Training(samples, labels, len(self.classes_), groups, self._seed(), monitor))
+        if (features := getattr(self, "features_", None)) and hasattr(features, "input_shape") and samples.ndim == 4:
+            self.tables_["input"] = input_table(features.input_shape(samples.shape[1:]))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -132,6 +134,11 @@ class Learner(ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array = not self.needs_images
         tags.input_tags.three_d_array = True
         return tags
+
+
+def input_table(shape: Sequence[int], flips: bool = False) -> Table:
+    """What a learner really saw of the images: their size, and whether it trained on mirror images too."""
+    return {"height": [int(shape[0])], "width": [int(shape[1])], "flips": [float(flips)]}
 
 
 def on_all_classes(probabilities: np.ndarray, columns: np.ndarray, classes: int) -> np.ndarray:

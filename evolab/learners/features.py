@@ -61,6 +61,12 @@ class Features(BaseEstimator):
             done += len(chunk)
         return table
 
+    def input_shape(self, sample_shape: tuple[int, ...]) -> tuple[int, int]:
+        """The height and width at which images of `sample_shape` are read."""
+        if self.backbone_ is not None:
+            return tuple(self.backbone_.config_["shape"])
+        return shrunk_shape(sample_shape, self.size or DEFAULT_SIZES[self.kind])
+
     def importance_table(self, importances: np.ndarray) -> dict[str, Table]:
         """Importances as rows of an image, in multiples of their mean, where the features are pixels."""
         if len(self.shape_) != 3:
@@ -73,8 +79,7 @@ class Features(BaseEstimator):
             return chunk
         if self.backbone_ is not None:
             return self.backbone_.transform(chunk)
-        shape = shrunk_shape(chunk.shape[1:], self.size or DEFAULT_SIZES[self.kind])
-        pixels = resize(chunk, shape).astype(np.float32) / 255
+        pixels = resize(chunk, self.input_shape(chunk.shape[1:])).astype(np.float32) / 255
         return self._pooled(pixels) if self.kind == "pooled" else pixels
 
     def _pooled(self, pixels: np.ndarray) -> np.ndarray:

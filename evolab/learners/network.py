@@ -12,7 +12,8 @@ from evolab.data.resize import resize, shrunk_shape
 from evolab.data.rows import Samples, chunks
 from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError
-from evolab.learners.base import Learner, Size, Training
+from evolab.learners.base import Learner, Size, Training, input_table
+from evolab.learners.mirroring import mirroring_keeps_labels
 from evolab.learners.parameters import check_choice, check_count, check_flag, check_number
 from evolab.nets.architectures import WIDTHS
 from evolab.nets.blueprint import Blueprint
@@ -154,7 +155,11 @@ class NetworkLearner(Learner):
             )
         samples = resized(training.samples, blueprint.shape)
         self._prime(network, samples)
-        progress = train(network, samples, training.labels, self._recipe(rows), training.seed, device, watch, **options)
+        recipe = self._recipe(rows)
+        if self.flip is None:
+            recipe = with_safe_flips(recipe, samples, training)
+        self.tables_["input"] = input_table(blueprint.shape, recipe.augmentation.flip)
+        progress = train(network, samples, training.labels, recipe, training.seed, device, watch, **options)
         self.weights_ = progress.snapshots
         self.tables_["training"] = thinned(progress.curves)
         return network, watch
@@ -204,6 +209,13 @@ class NetworkLearner(Learner):
             # The backward pass costs about two forward ones.
             training_operations=3 * operations * self._recipe(rows).images_seen(rows),
         )
+
+
+def with_safe_flips(recipe: Recipe, samples: Samples, training: Training) -> Recipe:
+    """`recipe`, without its flips if they would change the labels."""
+    if recipe.augmentation.flip and not mirroring_keeps_labels(samples, training.labels, training.groups):
+        return replace(recipe, augmentation=replace(recipe.augmentation, flip=False))
+    return recipe
 
 
 def thinned(curves: dict[str, list], most: int = 150) -> dict[str, list]:

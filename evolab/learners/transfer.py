@@ -12,8 +12,8 @@ from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError
 from evolab.learners.backbone_features import BackboneFeatures
 from evolab.learners.backbone_head import logistic_head
-from evolab.learners.base import Learner, Size, Training
-from evolab.learners.network import thinned
+from evolab.learners.base import Learner, Size, Training, input_table
+from evolab.learners.network import thinned, with_safe_flips
 from evolab.learners.parameters import check_choice, check_count, check_flag, check_number
 from evolab.learners.pretraining import DEFAULT_BACKBONE
 from evolab.nets.recipes import RECIPES, Augmentation, Recipe
@@ -98,19 +98,21 @@ class Transfer(Learner):
         self.weight_ = np.zeros((training.classes, self.backbone_.width_), np.float32)
         self.bias_ = np.zeros(training.classes, np.float32)
         frozen, rows = self.backbone_.size_, len(training.labels)
-        work = 0
+        work, flips = 0, False
         if self.head != "paper" or not self.augment:
             work += rows * frozen.operations  # cached or not, so that the count is the same in every run
         if self.head != "paper":
             features = self.backbone_.transform(training.samples)
             self.weight_, self.bias_ = logistic_head(features, training.labels, training.groups, training.seed)
         if self.head != "logistic":
-            recipe = self._recipe(rows)
+            recipe = with_safe_flips(self._recipe(rows), training.samples, training)
+            flips = recipe.augmentation.flip
             self._descend(training, recipe)
             passes = 3 if self.head == "fine_tune" else int(self.augment)  # a backward pass costs about two
             work += recipe.images_seen(rows) * (passes * frozen.operations + 3 * self.weight_.size)
         head = self.weight_.size
         self.size_ = Size(frozen.parameters + head + training.classes, frozen.operations + head, work)
+        self.tables_["input"] = input_table(self.backbone_.config_["shape"], flips)
         self.tables_["backbone"] = {
             "name": [self.backbone_.config_["architecture"]],
             "parameters": [frozen.parameters],

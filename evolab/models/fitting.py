@@ -31,7 +31,7 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     inputs = load_inputs(file)
     dataset, data = inputs.dataset, inputs.trial_data
     rows = np.flatnonzero(dataset.split != "test") if dataset.split is not None else np.arange(len(dataset.labels))
-    defaults = {"device": resolve_device(device)} | ({} if dataset.mirrorable else {"flip": False})
+    defaults = {"device": resolve_device(device)}
     settings = matched(spec, defaults, data.samples.shape[1:], data.labels[rows])
     model = build(spec, defaults).set_params(random_state=file.study.seed, **settings)
     unused = "; the test split stays unused" * (len(rows) < len(dataset.labels))

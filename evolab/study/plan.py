@@ -44,8 +44,6 @@ class Planner:
     def __init__(self, study: Study, dataset: Dataset, data: TrialData, device: str) -> None:
         self.study, self.dataset, self.data = study, dataset, data
         self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
-        if not dataset.mirrorable:
-            self.defaults["flip"] = False
         self._methods: dict[str, Method] = {}
         self._identities: dict[str, str] = {}
         self._trials = self._bytes = 0

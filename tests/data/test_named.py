@@ -135,12 +135,12 @@ def test_flowers102(mirror, jpeg):
     assert (data.split[row], data.classes[data.labels[row]]) == ("validation", "pink primrose")
 
 
-def test_mnist_is_not_mirrorable(mirror):
+def test_mnist_has_its_digits_as_classes(mirror):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 28, 28), dtype=np.uint8)
     images, labels = struct.pack(">4i", 2051, 2, 28, 28) + pixels.tobytes(), struct.pack(">2i2b", 2049, 2, 7, 3)
     mirror.offer("mnist", *map(gzip.compress, (images, labels) * 2), rows=4)
     data = load("mnist")
-    assert (data.mirrorable, data.classes, data.labels.tolist()) == (False, ("3", "7"), [1, 0, 1, 0])
+    assert (data.classes, data.labels.tolist()) == (("3", "7"), [1, 0, 1, 0])
     assert np.array_equal(data.images[data.split == "test", ..., 0], pixels)
 
 

@@ -1,6 +1,5 @@
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -129,14 +128,6 @@ def test_a_class_that_training_lacks_keeps_its_column(stripes):
     np.savez("data.npz", x_train=images[:45][known], y_train=labels[:45][known], x_test=images[45:], y_test=labels[45:])
     report = evolab.run(write_study(protocol="seeds = 1"), only="forest")
     assert report.results["protocols"]["cv"]["learners"]["forest"]["accuracy"]["mean"] == pytest.approx(2 / 3, abs=1e-5)
-
-
-def test_digits_are_never_mirrored():
-    file = read_study(write_study("[learners.cnn]\n[learners.voting]\nmembers = ['cnn']"))
-    inputs = load_inputs(file)
-    run = Run(file, replace(inputs, dataset=replace(inputs.dataset, mirrorable=False)), "cpu")
-    task = run.plan.runs["cv"]["voting"][0][0]
-    assert build(task.spec, task.defaults).members[0].flip is False
 
 
 def test_missing_data_falls_back_to_the_stand_in_and_says_so(cli):
