@@ -1,20 +1,35 @@
-"""What in a dataset could make a result flatter it: imbalance, copies, and copies across its own split."""
+"""What in a dataset could make a result flatter it: imbalance, copies, related photos, and leaks across its split."""
 
 import hashlib
+import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from evolab.data.audit import duplicates
+from evolab.data.audit.links import components, links_by, rows_sharing, without_uniform_classes
+from evolab.data.audit.names import variant_links
 from evolab.data.dataset import Dataset
 from evolab.data.rows import take
 from evolab.folders import cache_folder, replacing
 
 IMBALANCE = 2.0  # the largest class over the smallest
-UNIFORM_ROWS = 5
+REASONS = {
+    "names": "their names mark them as variants of one file",
+    "pixels": "they look like altered copies or further shots of one scene",
+}
+
+
+@dataclass(frozen=True)
+class Related:
+    """Groups that the audit formed for one reason, beyond plain copies."""
+
+    reason: str  # completes "N images were grouped because ..."
+    sets: tuple[tuple[int, ...], ...]  # the rows of each group
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,73 +37,63 @@ class Audit:
     class_counts: tuple[int, ...]
     imbalanced: bool
     copies: np.ndarray  # (N,) an id shared by exact and near duplicates
-    units: np.ndarray  # (N,) an id joining copies and the user's groups: what a split keeps together
+    units: np.ndarray  # (N,) an id joining copies, related photos and the user's groups: what a split keeps together
     duplicates: tuple[tuple[int, ...], ...]  # the rows of each set of copies
     conflicts: tuple[tuple[int, ...], ...]  # those sets that have more than one label
-    leaked: np.ndarray  # test rows of the dataset's own split with a copy in training or validation
+    leaked: np.ndarray  # test rows of the dataset's own split with a copy or related photo in training or validation
+    related: tuple[Related, ...] = ()
 
 
 def audit(dataset: Dataset) -> Audit:
-    copies, units = _cached_ids(dataset)
-    repeated = np.flatnonzero(np.bincount(copies)[copies] > 1)
-    sets: dict[int, list[int]] = {}
-    for row, copy in zip(repeated.tolist(), copies[repeated].tolist(), strict=True):
-        sets.setdefault(copy, []).append(row)
+    ids = _cached_ids(dataset)
+    copies = kin = ids["copies"]
+    related = []
+    for key, reason in REASONS.items():
+        # A group that copies or an earlier reason already hold together is not listed again.
+        sets = tuple(rows for rows in rows_sharing(ids.get(key, copies)) if np.ptp(kin[list(rows)]))
+        if sets:
+            related.append(Related(reason, sets))
+            kin = components([links_by(kin), links_by(ids[key])], len(kin))
+    sets = rows_sharing(copies)
     is_test = np.zeros(len(copies), bool) if dataset.split is None else dataset.split == "test"
     counts = np.bincount(dataset.labels, minlength=len(dataset.classes))
     return Audit(
         class_counts=tuple(counts.tolist()),
         imbalanced=bool(counts.max() > IMBALANCE * counts.min()),
         copies=copies,
-        units=units,
-        duplicates=tuple(map(tuple, sets.values())),
-        conflicts=tuple(tuple(rows) for rows in sets.values() if np.ptp(dataset.labels[rows])),
-        leaked=np.flatnonzero(is_test & np.isin(copies, copies[~is_test])),
+        units=kin if dataset.groups is None else components([links_by(kin), links_by(dataset.groups)], len(kin)),
+        duplicates=sets,
+        conflicts=tuple(rows for rows in sets if np.ptp(dataset.labels[list(rows)])),
+        leaked=np.flatnonzero(is_test & np.isin(kin, kin[~is_test])),
+        related=tuple(related),
     )
 
 
-def _cached_ids(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    code = Path(__file__).read_bytes() + Path(duplicates.__file__).read_bytes()
-    file = cache_folder("audits") / f"{hashlib.sha256(dataset.fingerprint.encode() + code).hexdigest()[:32]}.npz"
+def _cached_ids(dataset: Dataset) -> dict[str, np.ndarray]:
+    # The fingerprint leaves out the names and the option, and both decide what is grouped.
+    key = hashlib.sha256(json.dumps([dataset.fingerprint, dataset.auto_group and dataset.names]).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        key.update(source.read_bytes())
+    file = cache_folder("audits") / f"{key.hexdigest()[:32]}.npz"
     with suppress(Exception), file.open("rb") as stream:  # missing or damaged, in any of many ways
         stored = dict(np.load(stream))
         os.utime(file)
-        return stored["copies"], stored["units"]
-    copies, units = _ids(dataset)
+        return stored
+    ids: dict[str, Any] = _ids(dataset)
     with suppress(OSError), replacing(file) as scratch:  # a full disk costs only time
-        np.savez(scratch, copies=copies, units=units)
-    return copies, units
+        np.savez(scratch, **ids)
+    return ids
 
 
-def _ids(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    exact = _links(np.ascontiguousarray(dataset.digests).view("V16").ravel())
-    links = [exact]
-    if dataset.images.ndim == 4:
-        distinct = np.flatnonzero(exact[:, 0] == exact[:, 1])
-        pairs = duplicates.near_pairs(take(dataset.images, distinct))
-        links.append(distinct[_without_uniform_classes(pairs, dataset.labels[distinct])])
-    copies = _components(links, len(exact))
-    return copies, copies if dataset.groups is None else _components([*links, _links(dataset.groups)], len(exact))
-
-
-def _without_uniform_classes(pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Where most of a class looks the same, as with drawn shapes or a fixed camera, that is its look, not copying."""
-    ids = _components([pairs], len(labels))
-    _, cell, counts = np.unique(ids * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
-    uniform = (counts[cell] >= UNIFORM_ROWS) & (2 * counts[cell] > np.bincount(labels)[labels])
-    return pairs[~np.isin(ids[pairs[:, 0]], ids[uniform])]
-
-
-def _links(keys: np.ndarray) -> np.ndarray:
-    """(N, 2): each row, and the first row with its key."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return np.column_stack([np.arange(len(keys)), first[inverse]])
-
-
-def _components(links: list[np.ndarray], count: int) -> np.ndarray:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    starts, ends = np.concatenate(links).T.astype(np.int32)
-    graph = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+def _ids(dataset: Dataset) -> dict[str, np.ndarray]:
+    """For "copies" and for each of the REASONS that applies, (N,) an id shared by the rows that it ties."""
+    exact = links_by(np.ascontiguousarray(dataset.digests).view("V16").ravel())
+    count = len(exact)
+    if dataset.images.ndim != 4:
+        return {"copies": components([exact], count)}
+    distinct = np.flatnonzero(exact[:, 0] == exact[:, 1])
+    near = duplicates.near_pairs(take(dataset.images, distinct))
+    ids = {"copies": components([exact, distinct[without_uniform_classes(near, dataset.labels[distinct])]], count)}
+    if dataset.auto_group:
+        ids["names"] = components([variant_links(dataset.names, dataset.labels)], count)
+    return ids
