@@ -1,0 +1,73 @@
+"""Shrinks the work under the samples, so that they can run as they are written."""
+
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from evolab.errors import UnavailableError
+from evolab.learners import backbone_features
+from evolab.learners.base import Learner
+from evolab.nets.backbone_weights import local_files, locate
+from evolab.quick import command
+from evolab.quick.draft import protocol_for
+from tests.manual.reader import Reader
+
+CAPS = {"epochs": 1, "steps": 5, "generations": 3, "n_estimators": 3}
+MOST_ROWS = 100
+
+
+@pytest.fixture
+def short_fits(monkeypatch):
+    full_fit = Learner.fit
+
+    def fit(self, X, y, groups=None, monitor=None):
+        self.check_parameters()  # a cap must not hide a bad value
+        own = self.get_params(deep=False)
+        self.set_params(**{name: min(own[name] or cap, cap) for name, cap in CAPS.items() if name in own})
+        if groups is None and len(X) == len(y) > MOST_ROWS:
+            X, y = X[:MOST_ROWS], y[:MOST_ROWS]
+        return full_fit(self, X, y, groups, monitor)
+
+    monkeypatch.setattr(Learner, "fit", fit)
+
+
+@pytest.fixture
+def two_fold_comparisons(monkeypatch):
+    def two_folds(inputs):
+        name, table, _ = protocol_for(inputs)
+        return name, table | ({"folds": 2} if "folds" in table else {}), 1
+
+    monkeypatch.setattr(command, "protocol_for", two_folds)
+
+
+@pytest.fixture
+def tiny_hub(monkeypatch, tiny_backbone):
+    """Gives the tiny backbone in place of a download. A name that timm does not know is still refused."""
+
+    def locate_offline(name):
+        local_files(name)  # refuses a path that leads nowhere
+        try:
+            return locate(name)
+        except UnavailableError:
+            return locate(tiny_backbone)
+
+    monkeypatch.setattr(backbone_features, "locate", locate_offline)
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    def refuse(_, address):
+        pytest.fail(f"A sample tried to connect to {address}.")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+
+
+@pytest.fixture
+def reader(project, cli, in_process, short_fits, two_fold_comparisons, tiny_hub, no_network):
+    sys.path.insert(0, str(project))  # as in an interactive Python
+    yield Reader(cli)
+    for module in project.glob("*.py"):
+        if Path(getattr(sys.modules.get(module.stem), "__file__", "")) == module:
+            del sys.modules[module.stem]
