@@ -104,7 +104,7 @@ def keep_search(learner: Any, results: dict[str, Any], table_name: str = "grid")
     learner.tables_[table_name] = table
     if any(results["problem"]):
         # A report draws "grid" as a matrix, which has no room for causes, and prints "tuning".
-        learner.tables_["tuning"] = table | {"problem": results["problem"]}
+        learner.tables_["tuning"] = table | {"problem": [problem or None for problem in results["problem"]]}
     return learner.best_params_
 
 

@@ -18,6 +18,7 @@ from evolab.folders import cache_folder, replacing
 BLOCK = 256  # images between two writes, so an interrupted extraction loses little
 EXTRACTING_MODULES = ("backbone", "backbone_weights", "counting", "inference", "placement", "state")
 CHECKSUM_BYTES = 32
+DATABASE_ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError)  # the second where a message quotes damaged bytes
 
 
 def cache_path(suffix: str, *key: object) -> Path:
@@ -73,14 +74,14 @@ def _database(path: Path) -> Iterator[sqlite3.Connection]:
     """One transaction. A file that is damaged, deleted or on a full disk costs a new extraction and no more."""
     try:
         database = _opened(path)
-    except sqlite3.DatabaseError as error:
+    except DATABASE_ERRORS as error:
         _discard_if_damaged(path, error)
         database = _opened(":memory:")
     try:
         with closing(database), database:
             database.execute("BEGIN")
             yield database
-    except sqlite3.DatabaseError as error:
+    except DATABASE_ERRORS as error:
         _discard_if_damaged(path, error)
 
 
@@ -88,14 +89,16 @@ def _opened(path: Path | str) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=60)
     try:
         database.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, features BLOB)")
-    except sqlite3.DatabaseError:
+    except DATABASE_ERRORS:
         database.close()
         raise
     return database
 
 
-def _discard_if_damaged(path: Path, error: sqlite3.DatabaseError) -> None:
-    if not isinstance(error, sqlite3.OperationalError):
+def _discard_if_damaged(path: Path, error: Exception) -> None:
+    """A locked file or a full disk is no damage. An altered column name or version number is."""
+    altered = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_READONLY)
+    if not isinstance(error, sqlite3.OperationalError) or error.sqlite_errorcode in altered:
         with suppress(OSError):
             path.unlink()
 

@@ -178,6 +178,16 @@ def test_altered_rows_are_extracted_again_once(resnet, shades, extracted, value)
     assert extracted == [48, 5]
 
 
+@pytest.mark.parametrize(("old", "new"), [(b"(image", b"(imagf"), (b"CREATE TABLE", b"CREATE \xffABLE")])
+def test_a_cache_whose_schema_was_altered_is_rebuilt(resnet, shades, extracted, old, new):
+    expected = features(resnet, shades[0])
+    (file,) = cache_folder("features").glob("*.sqlite")
+    file.write_bytes(file.read_bytes().replace(old, new))
+    for _ in range(2):
+        np.testing.assert_array_equal(features(resnet, shades[0]), expected)
+    assert extracted == [48, 48]
+
+
 def test_another_backbones_cache_files_are_not_believed(resnet, shades):
     expected, own = features(resnet, shades[0]), set(cache_folder("features").iterdir())
     features(resnet, shades[0], size=48)

@@ -148,7 +148,7 @@ def test_a_setting_that_raises_loses_and_shows_its_cause(method):
     assert model.fit(TABLE, LABELS).best_params_ == {"n_neighbors": 3}
     table = model.tables_["tuning"]
     problems = dict(zip(table["n_neighbors"], table["problem"], strict=True))
-    assert problems["3"] == "" and problems["999"].startswith("ValueError: Expected n_neighbors <=")
+    assert problems["3"] is None and problems["999"].startswith("ValueError: Expected n_neighbors <=")
     with pytest.raises(evolab.InputError, match=r"Every setting .* n_neighbors = 99\d: ValueError: Expected"):
         model.set_params(space={"n_neighbors": [998, 999]}).fit(TABLE, LABELS)
 
@@ -157,7 +157,7 @@ def test_a_point_of_a_forests_grid_that_raises_loses():
     grid = {"bootstrap": [False, True], "max_samples": [0.5], "n_estimators": [2, 3]}
     model = evolab.learner("random_forest", grid=grid, folds=2, n_jobs=1, random_state=0).fit(TABLE, LABELS)
     assert model.best_params_["bootstrap"]
-    assert ["bootstrap" in problem for problem in model.tables_["tuning"]["problem"]] == [True, True, False, False]
+    assert ["bootstrap" in str(problem) for problem in model.tables_["tuning"]["problem"]] == [True, True, False, False]
     assert list(model.tables_["grid"]) == [*grid, "inner_accuracy"]
     assert model.tables_["grid"]["inner_accuracy"][:2] == [0, 0]
 
