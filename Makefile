@@ -32,6 +32,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/evolab check --strict
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks

@@ -9,6 +9,7 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if not os.environ.get("EVOLAB_TEST_NETWORK"):
     os.environ["HF_HUB_CACHE"] = os.devnull  # weights that this machine happens to have must not matter
+    os.environ["EVOLAB_OFFLINE"] = "1"
 
 
 def pytest_runtest_setup(item):

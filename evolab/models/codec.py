@@ -18,6 +18,7 @@ from evolab.errors import InputError
 from evolab.learners.base import Size
 from evolab.learners.registry import ADAPTER, LEARNERS
 from evolab.learners.tree_nodes import TreeNodes
+from evolab.learners.xgboost_import import import_xgboost
 from evolab.models.libraries import installed_version
 
 ARRAYS = "arrays.safetensors"
@@ -125,9 +126,7 @@ class Decoder:
             case {"array": name}:
                 return self._arrays[name]
             case {"xgboost": name}:
-                import xgboost
-
-                return xgboost.Booster(model_file=bytearray(self._read(name)))
+                return import_xgboost().Booster(model_file=bytearray(self._read(name)))
             case {"skops": name}:
                 return self._foreign(self._read(name))
             case {"class": name, "parameters": parameters, "fitted": fitted}:

@@ -26,7 +26,7 @@ from evolab.study.jobs import Executor, Failure
 from evolab.study.lineup import backbones
 from evolab.study.options import Options, data_name, id_list, override_list
 from evolab.study.progress import say
-from evolab.study.runner import Run
+from evolab.study.runner import OUT_OF_TIME, Run
 
 PLANNED_SHARE = 0.85  # of the time left; estimates err, and workers idle at the end
 LAST_CALL = 1.1  # of the budget: what still runs then is left out
@@ -163,10 +163,13 @@ def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: fl
         f"Running {', '.join(draft.table['learners'])}: {len(run.plan.tasks)} trials, {len(run.cached)} of them cached."
     )
     run.complete(pool, deadline - REPORT_SECONDS)
-    late = {run.plan.owners[key] for key, failure in run.failures.items() if failure.not_run}
-    if not late:
+    left_out = {run.plan.owners[key]: failure for key, failure in run.failures.items() if failure.not_run}
+    if not left_out:
         return run
-    draft.drop(sorted(late), "the budget ran out; give a larger --budget")
+    for failure in dict.fromkeys(left_out.values()):
+        names = [name for name, own in left_out.items() if own == failure and name in draft.table["learners"]]
+        late = failure == OUT_OF_TIME
+        draft.drop(names, "the budget ran out; give a larger --budget" if late else failure.cause.rstrip("."))
     # What is left is cached, but for the ensemble of the members that remain.
     failures, run = run.failures, Run(draft.file, inputs, device)
     run.failures = {key: failure for key, failure in failures.items() if key in run.plan.tasks}

@@ -76,6 +76,6 @@ def test_a_cached_load_and_audit_import_nothing_heavy(pets):
     code = (
         "import sys; from evolab.data.load import load; from evolab.data.audit import audit; "
         "audit(load(sys.argv[1])); audit(load('fashion_sample')); "
-        "print({'torch', 'pandas', 'pyarrow', 'scipy', 'pooch'} & set(sys.modules))"
+        "print({'torch', 'pandas', 'pyarrow', 'scipy', 'requests'} & set(sys.modules))"
     )
     assert [python(code, pets).communicate()[0].strip() for _ in range(2)] == ["{'scipy'}", "set()"]

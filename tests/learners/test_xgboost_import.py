@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from evolab.errors import UnavailableError
 from tests.study.processes import ROOT, study
 
 # Every Python process of the study loads this.
@@ -39,3 +40,19 @@ def test_a_study_goes_on_without_xgboost_and_says_how_to_get_it(tmp_path_factory
     assert "dlopen" not in printed
     (results,) = Path("reports").glob("*/results.json")
     assert list(json.loads(results.read_text())["protocols"]["cv"]["learners"]) == ["bayes"]
+
+
+@pytest.mark.usefixtures("project", "in_process")
+def test_compare_and_predict_name_the_same_cause(cli, monkeypatch):
+    assert (
+        cli("fit", "data.npz", "--learner", "xgboost", "--set", "learners.xgboost.n_estimators=2", "--out", "m")[0] == 0
+    )
+
+    def unavailable(*arguments):
+        raise UnavailableError("Run `brew install libomp`.")
+
+    monkeypatch.setattr("evolab.models.codec.import_xgboost", unavailable)
+    monkeypatch.setattr("evolab.learners.boosted_trees.XGBoost._fit", unavailable)
+    assert cli("predict", "m", "data.npz") == (2, "Error: Run `brew install libomp`.\n")
+    printed = cli("compare", "data.npz", "--learners", "sklearn.naive_bayes:GaussianNB,xgboost")[1]
+    assert "Left out xgboost: Run `brew install libomp`." in printed
