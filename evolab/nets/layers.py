@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from evolab.nets.blueprint import Blueprint
+
+AVX2_FLOATS = 8
 from evolab.nets.placement import Network
 
 
@@ -15,9 +17,25 @@ def channels_last(network: Network) -> Network:
     return network.to(memory_format=torch.channels_last)
 
 
+class Convolution(nn.Conv2d):
+    """Computes two strided cases without a stride, to the same values, since oneDNN's gradients fail on them."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        stride = self.stride[0]
+        narrow = self.kernel_size == (1, 1) and self.in_channels < AVX2_FLOATS  # corrupts memory under AVX2
+        single = max(inputs.shape[2:]) == 1  # gives garbage in bfloat16
+        if stride == 1 or not (narrow or single):
+            return super().forward(inputs)
+        sampled = inputs[:, :, ::stride, ::stride]
+        return nn.functional.conv2d(sampled, self.weight, self.bias, 1, self.padding, groups=self.groups)
+
+
 def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Module]:
     """A convolution that keeps the size, and its batch norm."""
-    return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False), nn.BatchNorm2d(outputs)]
+    return [
+        Convolution(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False),
+        nn.BatchNorm2d(outputs),
+    ]
 
 
 def halving() -> nn.Module:

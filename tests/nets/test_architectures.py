@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -7,6 +11,7 @@ from evolab.nets.activations import activation_maps
 from evolab.nets.architectures import WIDTHS, build
 from evolab.nets.blueprint import Blueprint
 from evolab.nets.counting import count_operations, count_parameters
+from evolab.nets.layers import convolution
 from evolab.nets.lenet import C3_INPUTS, PartialConvolution, RadialBasis, Subsampling, class_codes
 
 DIGITS = Blueprint((32, 32), 1, 10, 0)
@@ -140,3 +145,19 @@ def test_timm_models_are_built_for_the_data_and_have_activation_maps(name, late)
 def test_a_network_that_cannot_work_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         build(name, DIGITS)
+
+
+@pytest.mark.parametrize(("kernel", "side"), [(1, 7), (3, 1)])
+def test_the_convolutions_that_drop_their_stride_compute_the_same(kernel, side):
+    layer, inputs = convolution(4, 6, kernel, stride=2)[0], torch.randn(3, 4, side, side)
+    torch.testing.assert_close(layer(inputs), torch.nn.Conv2d.forward(layer, inputs))
+
+
+def test_a_narrow_resnet_trains_on_a_processor_without_avx512():
+    script = """
+import evolab
+data = evolab.load("fashion_sample", 16, per_class=5)
+evolab.learner("cnn", architecture="resnet18", width=4, epochs=3, mixed_precision=False).fit(data.images, data.labels)
+"""
+    finished = subprocess.run([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert finished.returncode == 0
