@@ -1,7 +1,7 @@
 """A learner's results may change only with its revision, which is what tells users to run their studies again.
 
-After raising one, run these tests with EVOLAB_RECORD=1. That records what is new, and replaces a recorded result only
-if its revision has gone up.
+After raising one, run these tests with EVOLAB_RECORD=1, here and under `make test-newest test-lowest`. That replaces a
+recorded result only if its revision has gone up, and adds one where a new version of a library computes otherwise.
 """
 
 import json
@@ -22,21 +22,26 @@ from evolab.study.options import Options
 from evolab.study.protocols import make_splits
 from evolab.study.revisions import PARTS, SEAL, method_of, revisions_of
 from evolab.study.runner import Run
+from evolab.study.sources import versions
 
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded.json"
 FITS = list(read_study(HERE / "study.toml").study.learners)
+LIBRARIES = ", ".join(f"{name} {found[0]}" for name, found in sorted(versions({"torch", "sklearn", "xgboost"}).items()))
 TOLERANCE = 2e-3  # of a probability, and of a loss: other processors round otherwise
 
 
 def hold(name, revisions, found, same):
     recorded = json.loads(RECORDED.read_text())
-    entry = recorded.get(name)
-    if os.environ.get("EVOLAB_RECORD") and (not entry or entry["revisions"] != revisions):
-        entry = recorded[name] = {"revisions": revisions, "result": rounded(found, 4)}
+    entry = recorded.get(name, {"revisions": None})
+    if os.environ.get("EVOLAB_RECORD"):
+        if entry["revisions"] != revisions:
+            entry = recorded[name] = {"revisions": revisions, "results": {}}
+        if not any(map(same, entry["results"].values())):
+            entry["results"].setdefault(LIBRARIES, rounded(found, 4))
         RECORDED.write_text(to_json(dict(sorted(recorded.items()))) + "\n")
-    assert entry and entry["revisions"] == revisions, f"Record {name} at {revisions}: run with EVOLAB_RECORD=1."
-    assert same(entry["result"]), f"The results of {name} have changed, so raise one of {revisions}."
+    assert entry["revisions"] == revisions, f"Record {name} at {revisions}: run with EVOLAB_RECORD=1."
+    assert any(map(same, entry["results"].values())), f"The results of {name} have changed: raise one of {revisions}."
 
 
 def test_every_learner_and_part_has_a_fit():
