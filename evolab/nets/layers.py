@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from evolab.nets.blueprint import Blueprint
+from evolab.nets.placement import Network
 
 AVX2_FLOATS = 8
-from evolab.nets.placement import Network
 
 
 def channels_last(network: Network) -> Network:
