@@ -5,18 +5,19 @@ added under the same labels. Flips are given up only if that clearly harms some 
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import stdtrit
 
 from evolab.data.resize import resize, shrunk_shape
 from evolab.data.rows import Samples
 from evolab.data.splits import stratified_folds
 
 MOST_ROWS = 1500
-SIDE, PATCH, FILTERS = 32, 5, 32
+SIDE = 32
+STEPS = (-4, -2, 0, 2, 4)  # pixels between two edges that are counted together
 FOLDS = 5
-RIDGE = 0.01
-STANDARD_ERRORS = 3.5  # allows for looking at many classes
-LEAST_HARM = 0.25  # the share by which a class's squared error must grow
+RIDGE = 0.03
+FALSE_ALARMS = 0.001
+LEAST_HARM = 0.05  # the share by which the error must grow
 
 
 def mirroring_keeps_labels(images: Samples, labels: np.ndarray, groups: np.ndarray | None) -> bool:
@@ -24,16 +25,15 @@ def mirroring_keeps_labels(images: Samples, labels: np.ndarray, groups: np.ndarr
     rows = _sample(labels)
     labels = np.unique(labels[rows], return_inverse=True)[1]
     groups = np.arange(len(rows)) if groups is None else groups[rows]
-    if len(np.unique(groups)) < 2:
-        return True
     shape = shrunk_shape(images.shape[1:], SIDE)
-    grey = np.concatenate(
-        [resize(np.asarray(images[part]), shape) for part in np.array_split(rows, len(rows) // 64 + 1)]
-    )
-    grey = grey.mean(axis=3, dtype=np.float32) / 255
-    plain, across = _kernels(_features(grey), _features(grey[:, :, ::-1]))
-    before, after = (_held_out_errors(kernel, labels, groups) for kernel in (plain, (plain + across) / 2))
-    return not any(_harmed(before[own], after[own]) for own in [slice(None), *(labels == k for k in np.unique(labels))])
+    if len(np.unique(groups)) < 2 or min(shape) < 2:
+        return True
+    parts = [resize(np.asarray(images[part]), shape) for part in np.array_split(rows, len(rows) // 64 + 1)]
+    plain, mirrored = (np.concatenate([_features(part[:, :, ::way]) for part in parts]) for way in (1, -1))
+    alike, across = _kernels(plain, mirrored)
+    before, after = (_held_out_errors(kernel, labels, groups) for kernel in (alike, (alike + across) / 2))
+    looks = [slice(None), *(labels == label for label in range(labels.max() + 1))]
+    return not any(_harmed(before[own], after[own], len(looks)) for own in looks)
 
 
 def _sample(labels: np.ndarray) -> np.ndarray:
@@ -44,52 +44,49 @@ def _sample(labels: np.ndarray) -> np.ndarray:
     return np.sort(order[np.argsort(place, kind="stable")][:MOST_ROWS])
 
 
-def _features(grey: np.ndarray) -> list[np.ndarray]:
-    """Responses to random patches: over the whole image, which finds a shape anywhere, and by ninths of it."""
-    half = np.random.default_rng(0).standard_normal((FILTERS // 2, PATCH, PATCH)).cumsum(axis=1).cumsum(axis=2)
-    half = (half - half.mean(axis=(1, 2), keepdims=True)).astype(np.float32)
-    # With each filter's mirror image in the set, mirroring two images leaves their distance as it was.
-    filters = np.concatenate([half, half[:, :, ::-1]]).reshape(FILTERS, -1).T
-    padded = np.pad(grey, [(0, 0), (PATCH // 2,) * 2, (PATCH // 2,) * 2], mode="edge")
-    down, across = (_thirds(length) for length in grey.shape[1:])
-    cells = np.einsum("ah,bw->abhw", down, across).reshape(9, -1)
-    pooled = []
-    for part in np.array_split(padded, len(padded) // 16 + 1):
-        responses = sliding_window_view(part, (PATCH, PATCH), axis=(1, 2)).reshape(len(part), -1, PATCH**2) @ filters
-        pooled.append(np.concatenate([cells @ responses.clip(min=0) ** 2, cells @ responses.clip(max=0) ** 2], axis=2))
-    ninths = np.concatenate(pooled).astype(np.float64)
-    roots = [np.sqrt(ninths.sum(axis=1)), np.sqrt(ninths).reshape(len(grey), -1)]
-    return [root / (np.linalg.norm(root, axis=1, keepdims=True) + 1e-9) for root in roots]
+def _features(images: np.ndarray) -> np.ndarray:
+    """How often edges of two directions lie a given step apart, which finds a shape anywhere and in any colour."""
+    pixels = np.moveaxis(images, 3, 0).astype(np.float32)
+    falling, rising = pixels[..., 1:, 1:] - pixels[..., :-1, :-1], pixels[..., 1:, :-1] - pixels[..., :-1, 1:]
+    slopes = (falling, rising, (falling + rising) / 2**0.5, (falling - rising) / 2**0.5)
+    edges = np.stack([np.sqrt(np.square(slope).sum(axis=0)) for slope in slopes], axis=1)
+    edges = (edges - edges.mean(axis=1, keepdims=True)).clip(min=0)  # (N, directions, H, W)
+    reach, (count, directions, height, width) = max(STEPS), edges.shape
+    padded = np.pad(edges, [(0, 0), (0, 0), (reach, reach), (reach, reach)])
+    pairs = [
+        edges.reshape(count, directions, -1)
+        @ padded[:, :, reach + down :, reach + right :][:, :, :height, :width].reshape(count, directions, -1).mT
+        for down in STEPS
+        for right in STEPS
+        if down >= 0
+    ]
+    counts = np.concatenate(pairs, axis=1).reshape(count, -1).astype(np.float64)
+    return np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-9))
 
 
-def _thirds(length: int) -> np.ndarray:
-    """(3, length) overlapping weights."""
-    places = (np.arange(length) + 0.5) / length
-    return (1 - 3 * np.abs(places - np.array([[1], [3], [5]]) / 6)).clip(min=0).astype(np.float32)
-
-
-def _kernels(plain: list[np.ndarray], mirrored: list[np.ndarray]) -> np.ndarray:
+def _kernels(plain: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
     """(2, N, N): how alike each image is to each other one, and to that one's mirror image."""
-    total = np.zeros((2, len(plain[0]), len(plain[0])))
-    for own, other in zip(plain, mirrored, strict=True):
-        distances = (2 - 2 * np.stack([own @ own.T, own @ other.T])).clip(min=0)
-        total += np.exp(-distances / (distances[0].mean() + 1e-12))
-    return total / len(plain)
+    both = np.concatenate([plain, mirrored])
+    both = (both - both.mean(axis=0)) / (both.std(axis=0) + 1e-9)
+    squares = np.square(both).sum(axis=1)
+    distances = squares[: len(plain), None] + squares - 2 * both[: len(plain)] @ both.T
+    return np.stack(np.split(np.exp(-distances / (2 * both.shape[1])), 2, axis=1))
 
 
 def _held_out_errors(kernel: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each row's squared error under kernel ridge regression on the other folds."""
+    """Each row's error under kernel ridge regression on the other folds."""
     targets = np.eye(labels.max() + 1)[labels]
     targets -= targets.mean(axis=0)
     inverse = np.linalg.inv(kernel + RIDGE * np.eye(len(kernel)))
     weights, errors = inverse @ targets, np.empty(len(labels))
     for _, held in stratified_folds(labels, groups, FOLDS, 0):
-        errors[held] = np.square(np.linalg.solve(inverse[np.ix_(held, held)], weights[held])).sum(axis=1)
+        errors[held] = np.linalg.norm(np.linalg.solve(inverse[np.ix_(held, held)], weights[held]), axis=1)
     return errors
 
 
-def _harmed(before: np.ndarray, after: np.ndarray) -> bool:
+def _harmed(before: np.ndarray, after: np.ndarray, looks: int) -> bool:
     rise = after - before
     if len(rise) < FOLDS:
         return False
-    return bool(rise.mean() > max(LEAST_HARM * before.mean(), STANDARD_ERRORS * rise.std(ddof=1) / len(rise) ** 0.5))
+    noise = stdtrit(len(rise) - 1, 1 - FALSE_ALARMS / looks) * rise.std(ddof=1) / len(rise) ** 0.5
+    return bool(rise.mean() > max(LEAST_HARM * before.mean(), noise))
