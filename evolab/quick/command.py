@@ -15,7 +15,7 @@ from evolab.errors import InputError
 from evolab.folders import numbered
 from evolab.lab import check_machine, final_folder, local_pool, publish
 from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
-from evolab.quick.draft import Draft, protocol_for, relative_name
+from evolab.quick.draft import FOLDS, Draft, possible_folds, protocol_for, relative_name
 from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
 from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
 from evolab.report.placement import ADVICE, REPORTS, check_usable, held_record, variant
@@ -80,6 +80,8 @@ def compare(
     _apply(draft, changes)
     if any(change.startswith("protocols.") for change in changes):
         repeats = 1
+    if settings.get("folds", FOLDS) < FOLDS:
+        draft.note(f"The smallest class has too few separate images or groups for more than {settings['folds']} folds.")
     lineup = list(draft.table["learners"])
     Run(draft.file, inputs, device)  # refuses what cannot be split, before any time is spent
 
@@ -89,6 +91,7 @@ def compare(
             run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
     if thinned:
         inputs = load_inputs(draft.file)
+        _fit_folds(draft, inputs)
         with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
             run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
     folder = final_folder(run, folder, force, [name for name in lineup if name not in draft.table["learners"]])
@@ -155,6 +158,13 @@ def _cut_to_budget(
         draft.table["data"]["test_per_class"] = max(2, round(choice.per_class * tested))
     draft.note(f"The budget allowed at most {choice.per_class:,} samples a class, the first by name.")
     return True
+
+
+def _fit_folds(draft: Draft, inputs: Inputs) -> None:
+    """Fewer samples may leave a class with fewer groups than there are folds."""
+    settings = draft.table["protocols"].get("cv")
+    if settings:
+        settings["folds"] = min(settings["folds"], possible_folds(inputs.layout))
 
 
 def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: float) -> Run:

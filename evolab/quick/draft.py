@@ -18,9 +18,10 @@ from evolab.study.files import StudyFile, study_from
 from evolab.study.inputs import Inputs
 from evolab.study.nones import with_none_words
 from evolab.study.options import Options
-from evolab.study.protocols import independent_counts
+from evolab.study.protocols import Layout, independent_counts
 
 HEADER = "# Written by `evolab compare`, which replaces this file only while it is unedited: "
+FOLDS = 5
 KFOLD_ROWS = 5000  # above this, one hold-out is as sharp and much cheaper
 
 
@@ -94,8 +95,12 @@ def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any], int]:
         return "test", {"kind": "fixed", "seeds": 3}, 1
     if len(layout.labels) > KFOLD_ROWS:
         return "holdout", {"kind": "holdout", "seeds": 3}, 1
-    folds = int(np.clip(min(independent_counts(layout.labels, layout.units).values()), 2, 5))
+    folds = possible_folds(layout)
     return "cv", {"kind": "kfold", "folds": folds, "repeats": 1}, 3 if len(layout.labels) < 1000 else 1
+
+
+def possible_folds(layout: Layout) -> int:
+    return int(np.clip(min(independent_counts(layout.labels, layout.units).values()), 2, FOLDS))
 
 
 def relative_name(source: str, folder: Path) -> str:

@@ -11,9 +11,10 @@ from evolab.errors import InputError, UnavailableError
 from evolab.folders import cache_home, data_folder
 from evolab.report.changes import setting_changes, some
 from evolab.report.collect import splits_digest
+from evolab.report.data_rules import changed_rules
 from evolab.report.edits import edited_evidence, edited_rendering, outdated_rendering
 from evolab.report.placement import study_source
-from evolab.report.record import RESULTS, Evidence, Record, read_evidence, read_results
+from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
 from evolab.study.files import StudyFile, read_study
 from evolab.study.inputs import load_dataset
 from evolab.study.lineup import resolve_specs
@@ -49,7 +50,7 @@ def check_report(
         options = record.options
     try:
         file = read_study(source or study_source(folder, record), options)
-        return [*differences, *_changed_inputs(file, evidence), *_changed_data(file, record)]
+        return [*differences, *_changed_inputs(file, evidence), *_changed_data(file, evidence)]
     except InputError as error:
         return [*differences, f"the study cannot be read any more: {error}"]
 
@@ -94,7 +95,8 @@ def _changed_methods(specs: dict[str, Spec], evidence: Evidence) -> Iterator[str
             )
 
 
-def _changed_data(file: StudyFile, record: Record) -> Iterator[str]:
+def _changed_data(file: StudyFile, evidence: Evidence) -> Iterator[str]:
+    record = evidence.record
     if record.data.stands_in_for:
         yield f"the report is from the stand-in {record.data.name}, not from {record.data.stands_in_for}"
         return
@@ -103,8 +105,11 @@ def _changed_data(file: StudyFile, record: Record) -> Iterator[str]:
         if name not in NAMED and not any(path.exists() for path in (Path(file.locate(name)), data_folder() / name)):
             raise UnavailableError(name)
         with _leaving_no_trace():
-            if load_dataset(file).fingerprint != record.data.fingerprint:
+            dataset = load_dataset(file)
+            if dataset.fingerprint != record.data.fingerprint:
                 yield f"the data {record.data.name} has changed"
+            else:
+                yield from changed_rules(evidence, dataset)
     except UnavailableError:
         say(f"Not checked: the data {record.data.name} is not on this machine.")
     except InputError as error:
@@ -113,11 +118,12 @@ def _changed_data(file: StudyFile, record: Record) -> Iterator[str]:
 
 @contextmanager
 def _leaving_no_trace() -> Iterator[None]:
-    """No downloads, and a scratch cache that borrows whatever is already decoded."""
+    """No downloads, and a scratch cache that borrows whatever is already decoded or audited."""
     with TemporaryDirectory() as scratch:
-        Path(scratch, "images").mkdir()
-        for entry in cache_home().glob("images/*/"):
-            Path(scratch, "images", entry.name).symlink_to(entry)
+        for part in ("images", "audits"):
+            Path(scratch, part).mkdir()
+            for entry in cache_home().glob(f"{part}/*"):
+                Path(scratch, part, entry.name).symlink_to(entry)
         before = {name: os.environ.get(name, "") for name in ("EVOLAB_CACHE", "EVOLAB_OFFLINE")}
         os.environ.update(EVOLAB_CACHE=scratch, EVOLAB_OFFLINE="1")
         try:

@@ -9,7 +9,18 @@ import evolab
 from evolab.data.dataset import Dataset
 from evolab.data.resize import resize, shrunk_shape
 from evolab.learners.pretraining import overlap
-from evolab.report.record import DataFacts, Evidence, Failed, LearnerFacts, ProtocolFacts, Record, Table, rounded
+from evolab.report import data_rules
+from evolab.report.record import (
+    DataFacts,
+    Evidence,
+    Failed,
+    Grouped,
+    LearnerFacts,
+    ProtocolFacts,
+    Record,
+    Table,
+    rounded,
+)
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
 from evolab.study.digests import digest
@@ -66,7 +77,7 @@ def collect(run: Run) -> Evidence:
         source=file.portable_source,
         options=options,
         definition=portable(file.table),
-        revisions=revisions_of(file.study, methods.values()),
+        revisions=revisions_of(file.study, methods.values()) | data_rules.REVISIONS,
         plugins={name: method.source for name, method in methods.items() if method.source},
         data=data,
         protocols=protocols,
@@ -79,6 +90,7 @@ def collect(run: Run) -> Evidence:
     evidence = Evidence(record, layout, tests, leaks, outcomes)
 
     rows = {row for copies in [*data.duplicates[:LISTED], *data.conflicts[:LISTED]] for row in copies}
+    rows |= {row for grouped in data.grouped for example in grouped.examples for row in example}
     rows |= {suspect.row for suspect in suspects(evidence)}
     for name, facts in protocols.items():
         if facts.kind == "fixed":
@@ -106,6 +118,10 @@ def data_facts(inputs: Inputs) -> DataFacts:
         [(skipped.name, skipped.reason) for skipped in dataset.skipped],
         [list(rows) for rows in audit.duplicates],
         [list(rows) for rows in audit.conflicts],
+        [
+            Grouped(each.reason, sum(map(len, each.sets)), len(each.sets), [list(rows[:4]) for rows in each.sets[:3]])
+            for each in inputs.groupings
+        ],
     )
 
 

@@ -44,7 +44,7 @@ def readme(analysis: Analysis, figures: dict[str, list[Figure]]) -> str:
         sentences=sentences,
         tables=tables,
         method=method,
-        noun="row" if len(record.data.shape) == 1 else "image",
+        noun=noun(evidence),
         suspects=suspects(evidence),
         leaked={name: _leaked_rows(evidence, name) for name, p in record.protocols.items() if p.kind == "fixed"},
         mistakes=mistakes,
@@ -66,6 +66,10 @@ def title(evidence: Evidence) -> str:
 def scope(evidence: Evidence) -> str:
     data = evidence.record.data
     return f"{code(data.name)}: {markup.extent(data.samples, data.shape)} in {plural(len(data.classes), 'class')}"
+
+
+def noun(evidence: Evidence) -> str:
+    return "row" if len(evidence.record.data.shape) == 1 else "image"
 
 
 def notices(evidence: Evidence) -> list[str]:
@@ -90,6 +94,11 @@ def notices(evidence: Evidence) -> list[str]:
         found.append(f"**{'Not run' if failed.not_run else 'Failed'}:** {names}: {prose(failed.cause.rstrip('.'))}.")
     if record.data.skipped:
         found.append(f"**Left out:** {plural(len(record.data.skipped), 'unusable item')}, named under Data.")
+    for grouped in record.data.grouped:
+        found.append(
+            f"**Grouped:** {plural(grouped.samples, noun(evidence))} form {plural(grouped.groups, 'group')}, because "
+            f"{prose(grouped.reason)}. Each group stays on one side of every honest split that evolab makes."
+        )
     for name, facts in record.protocols.items():
         if facts.kind == "fixed" and (rows := _leaked_rows(evidence, name)):
             found.append(

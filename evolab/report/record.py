@@ -25,7 +25,14 @@ ROWS = "predictions/rows.npz"
 Table = dict[str, list[Any]]
 
 
-class DataFacts(Struct, frozen=True):
+class Grouped(Struct, frozen=True):
+    reason: str  # completes "N images were grouped because ..."
+    samples: int
+    groups: int
+    examples: list[list[int]]  # the first rows of a few groups
+
+
+class DataFacts(Struct, frozen=True, omit_defaults=True):
     name: str
     fingerprint: str
     samples: int
@@ -38,6 +45,7 @@ class DataFacts(Struct, frozen=True):
     skipped: list[tuple[str, str]]
     duplicates: list[list[int]]  # the rows of each set of copies
     conflicts: list[list[int]]
+    grouped: list[Grouped] = []
 
 
 class LearnerFacts(Struct, frozen=True):

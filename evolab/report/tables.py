@@ -66,6 +66,19 @@ def other_scores(analysis: Analysis, findings: Findings) -> str:
     return table(["Learner", "Log loss", *shares.values(), "Model size", "Settings tried"], rows)
 
 
+def inputs(analysis: Analysis, findings: Findings) -> str:
+    """The size at which each learner read the images, whether it mirrored them, and how many groups they make."""
+    study, layout = analysis.evidence.study, analysis.evidence.layout
+    groups, rows = len(np.unique(layout.units)), []
+    for name in findings.standings:
+        seen = findings.facts.learners[name].tables.get("input")
+        if seen and not study.learners[name].members:
+            (height,), (width,), (share,) = (seen[key] for key in ("height", "width", "flips"))
+            flips = {0: "no", 1: "yes"}.get(share, f"on {percent(share, 0)} of the splits")
+            rows.append([code(name), f"{width:.0f}×{height:.0f}", flips, f"{groups:,} in {len(layout.units):,} images"])
+    return table(["Learner", "Input size", "Mirror images", "Groups"], rows, left=4) if rows else ""
+
+
 def descents(findings: Findings) -> str:
     """Where each gradient descent starts, and how soon its mean test accuracy gets near its end and near the best."""
     tables = {name: findings.facts.learners[name].tables.get("training", {}) for name in findings.standings}

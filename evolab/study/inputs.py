@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from evolab.data.audit.findings import Audit, audit
+from evolab.data.audit.findings import Audit, Related, audit
+from evolab.data.audit.links import rows_sharing
 from evolab.data.dataset import Dataset
 from evolab.data.load import load
 from evolab.data.named.catalogue import NAMED
@@ -34,6 +35,13 @@ class Inputs:
         return Layout(self.dataset.labels, self.audit.units, test, self.dataset.classes, self.dataset.lots)
 
     @property
+    def groupings(self) -> list[Related]:
+        """The user's own groups, then the audit's."""
+        groups = self.dataset.groups
+        own = () if groups is None else rows_sharing(groups)
+        return [*([Related(self.dataset.grouped_by, own)] if own else []), *self.audit.related]
+
+    @property
     def trial_data(self) -> TrialData:
         return TrialData(self.dataset.images, self.dataset.labels, self.audit.units, len(self.dataset.classes))
 
@@ -60,7 +68,12 @@ def load_inputs(file: StudyFile) -> Inputs:
         say(f"{error}\nRunning on the stand-in {data.stand_in} instead: the results say nothing about {data.name}.")
         dataset, stands_in_for = load_dataset(file, data.stand_in), data.name
     name_skipped(dataset)
-    return Inputs(dataset, audit(dataset), stands_in_for)
+    inputs = Inputs(dataset, audit(dataset), stands_in_for)
+    for each in inputs.groupings:
+        count, noun = sum(map(len, each.sets)), "rows" if dataset.columns else "images"
+        example = ", ".join(dataset.names[row] for row in each.sets[0][:3])
+        say(f"{count:,} {noun} were grouped because {each.reason}, such as {example}. No split parts a group.")
+    return inputs
 
 
 def name_skipped(dataset: Dataset) -> None:

@@ -144,9 +144,15 @@ def _check_class_sizes(labels: np.ndarray, units: np.ndarray, classes: tuple[str
     counts = independent_counts(labels, units)
     label = min(counts, key=counts.__getitem__)
     if counts[label] < least:
-        together = " (copies and groups count once)" if counts[label] < np.count_nonzero(labels == label) else ""
+        images = np.count_nonzero(labels == label)
         fix = f"set folds = {counts[label]}" if counts[label] > 1 else "leave the class out"
+        if counts[label] == images:
+            raise InputError(
+                f"the class {classes[label]!r} has {images} image(s), too few to split into {least} folds. "
+                f"Add images or {fix}."
+            )
         raise InputError(
-            f"the class {classes[label]!r} has {counts[label]} image(s){together}, too few to split into "
-            f"{least} folds. Add images or {fix}."
+            f"the {images} images of the class {classes[label]!r} form only {counts[label]} group(s) of copies or "
+            f"related photos, too few to split into {least} folds. Add photos of other subjects or {fix}. "
+            "`evolab inspect` shows the groups. If they are wrong, set auto_group = false (--no-auto-group)."
         )

@@ -9,6 +9,7 @@ import evolab
 from evolab.folders import cache_home
 from evolab.learners.registry import LEARNERS
 from evolab.report import sentences
+from evolab.report.data_rules import REVISIONS
 from evolab.study import protocols, sources
 from tests.small import write_study
 
@@ -79,7 +80,7 @@ def test_changed_data_is_caught(cli, stripes):
 
 def test_a_refactored_learner_or_another_version_is_no_difference(cli, folder, project, monkeypatch):
     record = evolab.run("s").results["record"]
-    assert (record["evolab"], record["revisions"]) == (evolab.__version__, {"random_forest": 1})
+    assert (record["evolab"], record["revisions"]) == (evolab.__version__, {"random_forest": 1} | REVISIONS)
     copy = Path(shutil.copytree(sources.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__")))
     monkeypatch.setattr(sources, "PACKAGE", copy)
     edit(copy / "learners/forest.py", "OWN_SETTINGS =", "X = 1\nOWN_SETTINGS =")

@@ -1,0 +1,63 @@
+"""The rules by which evolab reads a dataset: which photos are related, and whether they may be mirrored.
+
+A new revision of a rule changes the results on some data only. So `check` applies today's rule to the data, and minds
+the revision only where the outcome differs from the report's.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from evolab.data.audit.findings import audit
+from evolab.data.dataset import Dataset
+from evolab.data.rows import take
+from evolab.report.changes import some
+from evolab.report.record import Evidence
+from evolab.study.nones import NONE_WORDS
+from evolab.study.protocols import make_splits
+
+GROUPING, MIRRORING = "grouping", "mirroring"
+REVISIONS = {GROUPING: 2, MIRRORING: 2}
+SPLITS_TRIED = 10
+
+
+def changed_rules(evidence: Evidence, dataset: Dataset) -> Iterator[str]:
+    record = evidence.record
+    for rule, outcome in ((GROUPING, _regrouped), (MIRRORING, _remirrored)):
+        recorded = record.revisions.get(rule, 1)
+        if dataset.images.ndim == 4 and recorded != REVISIONS[rule] and (change := outcome(evidence, dataset)):
+            yield f"{rule} has revision {REVISIONS[rule]} here, and had {recorded} in evolab {record.evolab}, so {change}"
+
+
+def _regrouped(evidence: Evidence, dataset: Dataset) -> str:
+    before, now = evidence.layout.units, audit(dataset).units
+    _, both, sizes = np.unique(before * (now.max() + 1) + now, return_inverse=True, return_counts=True)
+    moved = (sizes[both] != np.bincount(before)[before]) | (sizes[both] != np.bincount(now)[now])
+    return f"{moved.sum():,} images are grouped differently" if moved.any() else ""
+
+
+def _remirrored(evidence: Evidence, dataset: Dataset) -> str:
+    from evolab.learners.mirroring import mirroring_keeps_labels
+
+    record, study, layout = evidence.record, evidence.study, evidence.layout
+    if study.sealed and layout.lots is None:  # its splits cannot be made any more, which `check` says already
+        return ""
+    changed = []
+    for protocol, made in make_splits(study, layout, record.options.confirm).items():
+        facts = record.protocols[protocol].learners if protocol in record.protocols else {}
+        # Revision 1 left no note, and mirrored everything but MNIST.
+        unnoted = {"flips": [record.data.family != "mnist"]}
+        flipped = {
+            name: own.tables.get("input", unnoted)["flips"][0]
+            for name, own in facts.items()
+            if "epoch" in own.tables.get("training", {})
+            and study.learners[name].parameters.get("flip", NONE_WORDS[0]) in NONE_WORDS
+            and study.learners[name].parameters.get("augment", True)
+        }
+        if flipped:
+            trained = {split.train.tobytes(): split.train for split in made.splits[:SPLITS_TRIED]}.values()
+            keeps = [
+                mirroring_keeps_labels(take(dataset.images, r), layout.labels[r], layout.units[r]) for r in trained
+            ]
+            changed += [name for name, share in flipped.items() if not np.isclose(share, np.mean(keeps), atol=0.05)]
+    return f"the flips in training have changed for {some(list(dict.fromkeys(changed)))}" if changed else ""

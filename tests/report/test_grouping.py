@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import evolab
+from evolab.report import data_rules
+from tests.small import write_study
+
+pytestmark = pytest.mark.usefixtures("project", "in_process")
+BAYES = "sklearn.naive_bayes:GaussianNB"
+
+
+@pytest.fixture(autouse=True)
+def photos(project):
+    """Three subjects a class, each with four files that only their names tie together."""
+    rng = np.random.default_rng(0)
+    for subject in range(6):
+        Path(f"photos/{subject % 2}").mkdir(parents=True, exist_ok=True)
+        for suffix in ("", "_aug1", "_aug2", "_flip"):
+            picture = Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype=np.uint8))
+            picture.save(f"photos/{subject % 2}/part{subject}{suffix}.png")
+
+
+def test_the_terminal_and_the_first_lines_say_what_was_grouped_and_why(cli):
+    printed = cli("study", write_study(data="'photos'"))[1]
+    assert (
+        "24 images were grouped because their names mark them as variants of one file, such as 0/part0.png" in printed
+    )
+    text = Path("reports/s/README.md").read_text()
+    assert "**Grouped:** 24 images form 6 groups, because their names" in text.splitlines()[2]
+    assert "- `0/part0.png` (`0`), `0/part0_aug1.png` (`0`)" in text
+    assert "| 6 in 24 images |" in text
+
+
+def test_with_too_few_groups_compare_takes_fewer_folds_and_a_study_says_why_it_cannot_run(cli):
+    report = evolab.compare("photos", learners=BAYES)
+    assert report.results["record"]["protocols"]["cv"]["settings"]["folds"] == 3
+    assert "too few separate images or groups for more than 3 folds" in report.markdown
+    status, printed = cli("study", write_study(data="'photos'", protocol="folds = 5"))
+    assert (status, "the 12 images of the class '0' form only 3 group(s)" in printed) == (2, True)
+    assert cli("study", "s", "--set", "data.auto_group=false")[0] == 0
+
+
+def test_a_report_from_an_older_rule_is_out_of_date_only_where_the_groups_differ(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("EVOLAB_CACHE", "older")
+        patch.setitem(data_rules.REVISIONS, "grouping", 1)
+        patch.setattr("evolab.data.audit.findings.REASONS", {})
+        tied, plain = evolab.run(write_study(data="'photos'")), evolab.run(write_study(path="plain.toml"))
+    assert cli("check", tied.folder)[1].endswith("so 24 images are grouped differently\n")
+    assert cli("check", plain.folder)[0] == 0
