@@ -59,6 +59,13 @@ def compare(
     a: Annotated[str | None, Option(metavar="LEARNER", help="Ask if this, such as 5xcnn or cnn+xgboost, ...")] = None,
     b: Annotated[str | None, Option(metavar="LEARNER", help="... beats this, with fair controls.")] = None,
     budget: Annotated[str, Option(metavar="TIME", help="How long it may take, such as 90s or 1h.")] = "5m",
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="accuracy|balanced_accuracy",
+            help="What to aim at and judge by. [default: balanced_accuracy if the classes are imbalanced]",
+        ),
+    ] = None,
     out: o.Out = None,
     changes: o.Set = None,
     seed: o.Seed = None,
@@ -83,6 +90,7 @@ def compare(
         a=a,
         b=b,
         budget=budget,
+        metric=metric,
         out=out,
         set=changes or [],
         seed=seed or 0,
@@ -94,9 +102,12 @@ def compare(
     _print_report(report)
     saved = str(report.folder / f"{report.results['study']}.toml")
     show(f"Run the same experiment again: {shlex.join(['evolab', 'study', saved, '--out', str(report.folder)])}")
-    if best := next(iter(report.results["protocols"].values()))["advised"]:
-        fit = ["evolab", "fit", path, "--study", saved, "--learner", best, "--out", "model.evolab"]
+    found = next(iter(report.results["protocols"].values()))
+    if found["beats_baseline"]:
+        fit = ["evolab", "fit", path, "--study", saved, "--learner", found["advised"], "--out", "model.evolab"]
         show(f"Take it home: {shlex.join(fit)}")
+    elif found["advised"]:
+        show("No model is worth taking home yet, since the best is not shown to beat guessing. More images may help.")
     raise Exit(bool(report.failures))
 
 

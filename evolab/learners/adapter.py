@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from evolab.data.rows import Samples
 from evolab.errors import InputError
+from evolab.learners.balancing import cross_fitted_priors
 from evolab.learners.base import Learner, Training
 from evolab.learners.features import Features
 from evolab.learners.parameters import check_count, check_text
@@ -42,20 +43,37 @@ class Adapter(Learner):
     def _fit(self, training: Training) -> None:
         self.features_ = Features(self.features, self.size, device=self.device).fit(training.samples)
         self.size_ = self.features_.size_
-        self.classifier_ = clone(self.classifier, safe=False)
-        if hasattr(self.classifier_, "get_params"):
-            seeds = [name for name in self.classifier_.get_params() if name.split("__")[-1] == "random_state"]
-            self.classifier_.set_params(**dict.fromkeys(seeds, training.seed))
-        self.classifier_.fit(self.features_.transform(training.samples), training.labels)
+        self.classifier_ = self._fitted(self.features_.transform(training.samples), training.labels, training.seed)
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
-        table = self.features_.transform(samples)
-        if hasattr(self.classifier_, "predict_proba"):
-            return self.classifier_.predict_proba(table)
-        if hasattr(self.classifier_, "decision_function"):
-            scores = self.classifier_.decision_function(table)
-            return softmax(np.c_[np.zeros_like(scores), scores] if scores.ndim == 1 else scores, axis=1)
-        return np.eye(len(self.classes_))[self.classifier_.predict(table)]
+        return _probabilities(self.classifier_, self.features_.transform(samples), len(self.classes_))
+
+    def _learned_priors(self, training: Training) -> np.ndarray | None:
+        """A foreign classifier may weigh or resample the classes itself, which only unseen rows can show."""
+        table = self.features_.transform(training.samples)
+
+        def predict(train: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+            known, labels = np.unique(training.labels[train], return_inverse=True)
+            return _probabilities(self._fitted(table[train], labels, training.seed), table[held_out], len(known))
+
+        return cross_fitted_priors(predict, training.labels, training.groups, training.seed)
+
+    def _fitted(self, table: np.ndarray, labels: np.ndarray, seed: int) -> Any:
+        classifier = clone(self.classifier, safe=False)
+        if hasattr(classifier, "get_params"):
+            seeds = [name for name in classifier.get_params() if name.split("__")[-1] == "random_state"]
+            classifier.set_params(**dict.fromkeys(seeds, seed))
+        classifier.fit(table, labels)
+        return classifier
+
+
+def _probabilities(classifier: Any, table: np.ndarray, classes: int) -> np.ndarray:
+    if hasattr(classifier, "predict_proba"):
+        return classifier.predict_proba(table)
+    if hasattr(classifier, "decision_function"):
+        scores = classifier.decision_function(table)
+        return softmax(np.c_[np.zeros_like(scores), scores] if scores.ndim == 1 else scores, axis=1)
+    return np.eye(classes)[classifier.predict(table)]
 
 
 def as_learner(estimator: Any) -> Learner:

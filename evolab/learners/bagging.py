@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from evolab.learners.balancing import score_of
+from evolab.learners.bootstrap import bootstrap
 from evolab.learners.ensemble import Ensemble, Evidence, Fit
 from evolab.learners.parameters import check_number
 
 
 class Bagging(Ensemble):
-    """Each member draws `sample_fraction` of every class with replacement. Leaves `oob_score_`."""
+    """Each member draws `sample_fraction` of every class with replacement, in whole groups. Leaves `oob_score_`."""
 
     def __init__(
         self, members: Sequence[Any] = (), sample_fraction: float = 1.0, random_state: int | None = None
@@ -25,18 +27,15 @@ class Bagging(Ensemble):
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
         groups = np.arange(len(labels)) if groups is None else groups
-        by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         fits = []
         for member in range(len(self.members)):
-            rng = np.random.default_rng([seed, member])
-            draws = [rng.choice(rows, max(1, round(self.sample_fraction * len(rows)))) for rows in by_class]
-            bag = np.sort(np.concatenate(draws))
+            bag = bootstrap(labels, groups, self.sample_fraction, np.random.default_rng([seed, member]))
             # A copy of a drawn picture is not out of the bag.
             fits.append(Fit(member, bag, np.flatnonzero(~np.isin(groups, groups[bag])), votes=True))
         return fits
 
     def learn(self, evidence: Evidence) -> None:
         super().learn(evidence)
-        right = np.nansum(evidence.probabilities, axis=0).argmax(axis=1) == evidence.labels
-        self.oob_score_ = float(right.mean()) if len(right) else None
+        predicted = np.nansum(evidence.probabilities, axis=0).argmax(axis=1)
+        self.oob_score_ = score_of(predicted, evidence.labels, evidence.metric) if len(predicted) else None
         self.tables_["out_of_bag"] = {"out_of_bag_accuracy": [self.oob_score_]}

@@ -11,8 +11,10 @@ from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evolab.data.rows import Rows, Samples
+from evolab.data.rows import Rows, Samples, take
 from evolab.errors import InputError
+from evolab.learners.balancing import ACCURACY, AIMS, BALANCED_ACCURACY, divided, reference_rows
+from evolab.learners.parameters import check_choice
 from evolab.learners.precision import backbone_precision
 
 Table = dict[str, list[Any]]
@@ -50,6 +52,7 @@ class Training:
     groups: np.ndarray | None  # rows of one group stay on one side of any inner split
     seed: int
     monitor: Monitor | None
+    metric: str = ACCURACY  # what any choice made on held-out rows aims at
 
 
 class Learner(ClassifierMixin, BaseEstimator):
@@ -62,8 +65,14 @@ class Learner(ClassifierMixin, BaseEstimator):
     random_state: Any
     _in_study = False
 
-    def fit(self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None, metric: str = ACCURACY) -> Self:
+        """Rows that share a value of `groups` stay on one side of any inner split.
+
+        With `metric="balanced_accuracy"`, tuning, stopping and ensemble weights count every class the same, and
+        `predict_proba` answers as if all classes were equally common, by dividing by `priors_`.
+        """
         self.check_parameters()
+        check_choice("metric", metric, AIMS)
         samples = self._checked(X, reset=True)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -79,8 +88,10 @@ class Learner(ClassifierMixin, BaseEstimator):
         self.tables_: dict[str, Table] = {}
         groups = None if groups is None else np.asarray(groups)
         self._in_study = monitor is not None
+        training = Training(samples, labels, len(self.classes_), groups, self._seed(), monitor, metric)
         with backbone_precision(bfloat16=True):
-            self._fit(Training(samples, labels, len(self.classes_), groups, self._seed(), monitor))
+            self._fit(training)
+            self.priors_ = self._learned_priors(training) if metric == BALANCED_ACCURACY else None
         if (features := getattr(self, "features_", None)) and hasattr(features, "input_shape") and samples.ndim == 4:
             self.tables_["input"] = input_table(features.input_shape(samples.shape[1:]))
         return self
@@ -89,6 +100,8 @@ class Learner(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         with backbone_precision(bfloat16=self._in_study):
             probabilities = np.asarray(self._predict_proba(self._checked(X, reset=False)), np.float64)
+        if (priors := getattr(self, "priors_", None)) is not None:  # older model files have none
+            return divided(probabilities, priors)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -105,6 +118,12 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
         raise NotImplementedError
+
+    def _learned_priors(self, training: Training) -> np.ndarray | None:
+        """What to divide the fitted model's probabilities by for balanced accuracy; None if its parts already do."""
+        rows, weights = reference_rows(training.labels)
+        probabilities = np.asarray(self._predict_proba(take(training.samples, rows)), np.float64)
+        return weights @ (probabilities / probabilities.sum(axis=1, keepdims=True))
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from evolab.data.rows import Samples
 from evolab.data.splits import hold_out
 from evolab.errors import UnavailableError
+from evolab.learners.balancing import BALANCED_ACCURACY, divided, held_out_score, loss_of
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.features import Features
 from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
@@ -34,6 +35,11 @@ def _stop_when(event: Event) -> "xgboost.callback.TrainingCallback":
     callback = import_xgboost().callback.TrainingCallback()
     callback.after_iteration = lambda *_: event.is_set()
     return callback
+
+
+def _balanced_loss(probabilities: np.ndarray, held_out: "xgboost.DMatrix") -> tuple[str, float]:
+    corrected = divided(probabilities, probabilities.mean(axis=0))
+    return "balanced_loss", loss_of(corrected, held_out.get_label().astype(int), BALANCED_ACCURACY)
 
 
 class XGBoost(Learner):
@@ -107,8 +113,8 @@ class XGBoost(Learner):
             rounds = [self._settings(point)["n_estimators"] for point in points]
             longest = points[0] | {"n_estimators": max(rounds), "nthread": threads // workers}
             booster, tested = self._boost(longest, training, table, train, over=over), table[held_out]
-            predicted = [booster.inplace_predict(tested, iteration_range=(0, n)).argmax(1) for n in rounds]
-            return [np.mean(classes == labels[held_out]) for classes in predicted]
+            predicted = [booster.inplace_predict(tested, iteration_range=(0, n)) for n in rounds]
+            return [held_out_score(probabilities, labels[held_out], training.metric) for probabilities in predicted]
 
         best: Point = {}
         if self.grid:
@@ -153,7 +159,13 @@ class XGBoost(Learner):
             return xgboost.train(settings, matrix, rounds, callbacks=[_stop_when(over)] if over else None)
         watched = xgboost.QuantileDMatrix(table[held_out], training.labels[held_out], ref=matrix, **shared)
         return xgboost.train(
-            settings, matrix, rounds, evals=[(watched, "held")], early_stopping_rounds=self.patience, verbose_eval=False
+            settings,
+            matrix,
+            rounds,
+            evals=[(watched, "held")],
+            custom_metric=_balanced_loss if training.metric == BALANCED_ACCURACY else None,
+            early_stopping_rounds=self.patience,
+            verbose_eval=False,
         )
 
     def _describe(self, max_depth: int) -> None:

@@ -14,6 +14,7 @@ from evolab.data.rows import Samples, take
 from evolab.data.splits import hold_out, stratified_folds
 from evolab.errors import InputError
 from evolab.learners.adapter import as_learner
+from evolab.learners.balancing import ACCURACY, fitted_priors, row_weights
 from evolab.learners.base import Learner, Size, Table, Training, on_all_classes
 from evolab.learners.parameters import check_count, check_number
 from evolab.learners.seeds import replica_seeds
@@ -40,6 +41,11 @@ class Evidence:
     labels: np.ndarray
     operations: np.ndarray  # (members,)
     seed: int
+    metric: str = ACCURACY
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return row_weights(self.labels, self.metric)
 
     @property
     def true_class(self) -> np.ndarray:
@@ -70,7 +76,13 @@ class Ensemble(Learner):
         return np.einsum("m,mik->ik", weights / weights.sum(), probabilities)
 
     def assemble(
-        self, fits: list[Fit], predictions: list[np.ndarray], sizes: list[Size], labels: np.ndarray, seed: int
+        self,
+        fits: list[Fit],
+        predictions: list[np.ndarray],
+        sizes: list[Size],
+        labels: np.ndarray,
+        seed: int,
+        metric: str,
     ) -> None:
         """Learn the weights from each fit's predictions (held-out rows, classes) and size."""
         voters = [size for fit, size in zip(fits, sizes, strict=True) if fit.votes]
@@ -79,7 +91,7 @@ class Ensemble(Learner):
         for fit, predicted in zip(fits, predictions, strict=True):
             held_out[fit.member, np.searchsorted(seen, fit.held_out)] = predicted
         self.tables_ = {}
-        self.learn(Evidence(held_out, labels[seen], np.array([size.operations for size in voters]), seed))
+        self.learn(Evidence(held_out, labels[seen], np.array([size.operations for size in voters]), seed, metric))
         kept = [size for size, weight in zip(voters, self.weights_, strict=True) if weight]
         counts = [s.parameters for s in kept], [s.operations for s in kept], [s.training_operations for s in sizes]
         # With one count unknown the total is too: a partial sum would make the ensemble look cheap.
@@ -125,17 +137,21 @@ class Ensemble(Learner):
             model = self.members[fit.member]
             if not self.prefit:
                 model = as_learner(model).set_params(random_state=seeds[fit.member], **fit.overrides)
-                model.fit(take(samples, fit.rows), labels[fit.rows], groups[fit.rows])
+                model.fit(take(samples, fit.rows), labels[fit.rows], groups[fit.rows], metric=training.metric)
             predictions.append(self._ask(model, take(samples, fit.held_out)))
             sizes.append(getattr(model, "size_", Size()))
             if fit.votes:
                 self.members_.append(model)
-        self.assemble(fits, predictions, sizes, training.labels, training.seed)
+        self.assemble(fits, predictions, sizes, training.labels, training.seed, training.metric)
         self.members_ = [model if weight else None for model, weight in zip(self.members_, self.weights_, strict=True)]
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
         kept = np.flatnonzero(self.weights_)
         return self.combine(np.stack([self._ask(self.members_[m], samples) for m in kept]), self.weights_[kept])
+
+    def _learned_priors(self, training: Training) -> np.ndarray | None:
+        """Members that were fitted here have divided by their own. Those given fitted have not seen these rows."""
+        return fitted_priors(self._predict_proba(training.samples), training.labels) if self.prefit else None
 
     def _ask(self, model: Any, samples: Samples) -> np.ndarray:
         if not len(samples):

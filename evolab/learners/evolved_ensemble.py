@@ -40,13 +40,13 @@ class EvolvedEnsemble(LearnedEnsemble):
         check_number("tolerance", self.tolerance)
 
     def learn(self, evidence: Evidence) -> None:
-        likelihoods, members = evidence.true_class, len(evidence.operations)
+        likelihoods, counted, members = evidence.true_class, evidence.row_weights, len(evidence.operations)
         # A member whose operations are not counted is priced as the dearest one.
         costs = np.where(evidence.operations > 0, evidence.operations, max(1, evidence.operations.max()))
 
         def objectives(genome: Genome) -> tuple[float, float]:
             weights = _weights(genome)
-            return float(costs[weights > 0].sum()), float(-np.log(weights @ likelihoods).mean())
+            return float(costs[weights > 0].sum()), float(-(counted * np.log(weights @ likelihoods)).mean())
 
         drawn = np.random.default_rng(evidence.seed).random((max(0, self.population - members - 1), members))
         first = [tuple(genes) for genes in np.r_[np.eye(members), np.ones((1, members)), drawn].tolist()]

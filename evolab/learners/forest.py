@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from evolab.data.rows import Samples
 from evolab.errors import InputError
+from evolab.learners.balancing import cross_fitted_priors, held_out_score
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.features import Features
 from evolab.learners.grid import Grid, Point, check_grid, grid_points, keep_search, search_grid
@@ -73,7 +74,8 @@ class RandomForest(Learner):
                 np.asfortranarray(table[train]), labels[train]
             )
             votes = staged_votes(forest, table[held_out], cuts)
-            return [np.mean(forest.classes_[votes[cut].argmax(axis=1)] == labels[held_out]) for cut in cuts]
+            spread = np.eye(training.classes)[forest.classes_]
+            return [held_out_score(votes[cut] @ spread, labels[held_out], training.metric) for cut in cuts]
 
         best: Point = {}
         if self.grid:
@@ -92,6 +94,20 @@ class RandomForest(Learner):
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
         return self.trees_.probabilities(self.features_.transform(samples))
+
+    def _learned_priors(self, training: Training) -> np.ndarray | None:
+        """Class weights undo the priors in shallow trees and hardly in deep ones; unseen rows show how far."""
+        best = self.best_params_ if self.grid else {}
+        if best.get("class_weight", self.class_weight) is None:
+            return super()._learned_priors(training)
+        table, labels = self.features_.transform(training.samples), training.labels
+
+        def predict(train: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+            # One thread adds the trees' votes in a fixed order.
+            forest = self._forest(best, training.seed).fit(np.asfortranarray(table[train]), labels[train])
+            return forest.set_params(n_jobs=1).predict_proba(table[held_out])
+
+        return cross_fitted_priors(predict, labels, training.groups, training.seed)
 
     def _forest(self, point: Point, seed: int) -> RandomForestClassifier:
         settings: dict[str, Any] = {name: getattr(self, name) for name in OWN_SETTINGS}

@@ -33,10 +33,10 @@ class GreedyEnsemble(LearnedEnsemble):
         check_count("rounds", self.rounds)
 
     def learn(self, evidence: Evidence) -> None:
-        likelihoods = evidence.true_class
+        likelihoods, counted = evidence.true_class, evidence.row_weights
         picks, least = np.zeros(len(likelihoods)), np.inf
         for size in range(1, self.rounds + 1):
-            losses = -np.log((picks @ likelihoods + likelihoods) / size).mean(axis=1)
+            losses = -(counted * np.log((picks @ likelihoods + likelihoods) / size)).mean(axis=1)
             picks[losses.argmin()] += 1
             if losses.min() < least:
                 least, self.weights_ = losses.min(), picks / size

@@ -173,6 +173,7 @@ class MLP(Learner):
         """uint8 images (N, H, W, C), or the rows of a feature table, to probabilities."""
         from torch import nn
 
+        from evolab.learners.balancing_module import with_priors
         from evolab.learners.features_module import features_module
 
-        return nn.Sequential(features_module(self.features_, self.sample_shape_), self._head()).eval()
+        return with_priors(nn.Sequential(features_module(self.features_, self.sample_shape_), self._head()), self)

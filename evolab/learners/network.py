@@ -110,12 +110,13 @@ class NetworkLearner(Learner):
 
     def torch_module(self) -> "nn.Module":
         """uint8 images (N, H, W, C) to probabilities, in eval mode on the CPU."""
+        from evolab.learners.balancing_module import with_priors
         from evolab.nets.inference import ImageClassifier
         from evolab.nets.resizing import PillowResize
 
         check_is_fitted(self)
         shrink = PillowResize(self.sample_shape_[:2], self._fitted_blueprint().shape)
-        return ImageClassifier(self._fitted_networks("cpu"), shrink, self.flip_average).eval()
+        return with_priors(ImageClassifier(self._fitted_networks("cpu"), shrink, self.flip_average), self)
 
     def _architecture(self) -> str:
         raise NotImplementedError

@@ -10,6 +10,7 @@ from evolab.data.rows import Samples, take
 from evolab.data.splits import hold_out
 from evolab.devices import resolve_device
 from evolab.errors import InputError
+from evolab.learners.balancing import BALANCED_ACCURACY
 from evolab.learners.base import Training
 from evolab.learners.network import NetworkLearner
 from evolab.learners.parameters import check_choice, check_count, check_flag, check_number
@@ -108,14 +109,15 @@ class ResNetBoosting(NetworkLearner):
         samples, labels = training.samples, training.labels
         if self.combine == "learned":
             kept, held = hold_out(labels, training.groups, _held_out_share(len(labels)), training.seed)
-            training = replace(training, samples=take(samples, kept), labels=labels[kept])
+            groups = None if training.groups is None else training.groups[kept]
+            training = replace(training, samples=take(samples, kept), labels=labels[kept], groups=groups)
         network: Any
         network, watch = self._train(training, objective=partial(heads_loss, boosting=self.boosting))
         if self._diverged():
             return
         if self.combine == "learned":
             logits = self._head_logits(network, take(samples, held)).mean(0)
-            network.head_weights.copy_(learned_weights(logits, labels[held]))
+            network.head_weights.copy_(learned_weights(*_as_counted(logits, labels[held], training.metric)))
             self.weights_ = [weights_of(network)]
         if self.exit_confidence is not None:
             # The cost is measured on training images, because the test images may steer nothing that a fit leaves.
@@ -161,6 +163,15 @@ class ResNetBoosting(NetworkLearner):
         answers, exits = network.joined(logits.flatten(0, 1), confidence)
         operations = np.array(network.exit_operations)[exits.cpu().numpy()].sum() / logits.shape[1]
         return answers.unflatten(0, logits.shape[:2]).softmax(2).mean(0), round(float(operations))
+
+
+def _as_counted(logits: "Tensor", labels: np.ndarray, metric: str) -> tuple["Tensor", np.ndarray]:
+    """Held-out logits (N, heads, classes) and labels; for balanced accuracy, as if the classes were equally common."""
+    if metric != BALANCED_ACCURACY:
+        return logits, labels
+    classes = np.unique(labels)
+    rows = np.concatenate([np.resize(np.flatnonzero(labels == k), len(labels) // len(classes)) for k in classes])
+    return (logits - logits.log_softmax(2).logsumexp(0))[rows.tolist()], labels[rows]
 
 
 def _held_out_share(rows: int) -> float:

@@ -45,7 +45,7 @@ class Stacking(LearnedEnsemble):
         super().learn(evidence)
         inputs = _inputs(evidence.probabilities)
         members, rows, classes = evidence.probabilities.shape
-        targets = np.eye(classes)[evidence.labels]
+        targets, counted = np.eye(classes)[evidence.labels], evidence.row_weights[:, None]
         # Column 0 is the shared coefficient, and the last row the intercept.
         start = np.zeros((members + 1, classes + 1))
         start[:-1, 0] = 1 / members
@@ -54,9 +54,9 @@ class Stacking(LearnedEnsemble):
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             values = flat.reshape(start.shape)
             logs = log_softmax(np.einsum("mk,mik->ik", values[:, :1] + values[:, 1:], inputs), axis=1)
-            slope = np.einsum("ik,mik->mk", np.exp(logs) - targets, inputs)
+            slope = np.einsum("ik,mik->mk", counted * (np.exp(logs) - targets), inputs)
             pull = penalty * (values - start)
-            total = 0.5 * (pull * (values - start)).sum() - (logs * targets).sum()
+            total = 0.5 * (pull * (values - start)).sum() - (counted * logs * targets).sum()
             return total / rows, (np.c_[slope.sum(axis=1), slope] + pull).ravel() / rows
 
         values = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B").x.reshape(start.shape)

@@ -89,8 +89,11 @@ class Transfer(Learner):
         """uint8 images (N, H, W, C) to probabilities, in float32 and eval mode on the CPU."""
         from torch import nn
 
+        from evolab.learners.balancing_module import with_priors
+
         check_is_fitted(self)
-        return nn.Sequential(self.backbone_.torch_module(self.sample_shape_), self._linear(), nn.Softmax(dim=1)).eval()
+        backbone = self.backbone_.torch_module(self.sample_shape_)
+        return with_priors(nn.Sequential(backbone, self._linear(), nn.Softmax(dim=1)), self)
 
     def _fit(self, training: Training) -> None:
         self.backbone_ = BackboneFeatures(self.backbone, self.size, self.device).fit(training.samples)
@@ -103,7 +106,9 @@ class Transfer(Learner):
             work += rows * frozen.operations  # cached or not, so that the count is the same in every run
         if self.head != "paper":
             features = self.backbone_.transform(training.samples)
-            self.weight_, self.bias_ = logistic_head(features, training.labels, training.groups, training.seed)
+            self.weight_, self.bias_ = logistic_head(
+                features, training.labels, training.groups, training.seed, training.metric
+            )
         if self.head != "logistic":
             recipe = with_safe_flips(self._recipe(rows), training.samples, training)
             flips = recipe.augmentation.flip

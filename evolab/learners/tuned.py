@@ -9,6 +9,7 @@ from evolab.data.rows import Samples, take
 from evolab.data.splits import stratified_folds
 from evolab.errors import InputError, unknown
 from evolab.learners.adapter import Adapter, as_learner
+from evolab.learners.balancing import score_of
 from evolab.learners.base import Learner, Size, Training
 from evolab.learners.genetic import Genome, genetic_search
 from evolab.learners.grid import Point, cv_results, grid_points, keep_search, problem_of
@@ -73,11 +74,12 @@ class Tuned(Learner):
         sizes = []
 
         def score(point: Point, train: np.ndarray, held_out: np.ndarray) -> float:
-            model = self._candidate(point, training.seed).fit(take(samples, train), labels[train], groups[train])
+            model = self._candidate(point, training.seed)
+            model.fit(take(samples, train), labels[train], groups[train], metric=training.metric)
             probabilities = model.predict_proba(take(samples, held_out))
-            right = model.classes_[probabilities.argmax(axis=1)] == labels[held_out]
+            predicted = model.classes_[probabilities.argmax(axis=1)]
             sizes.append(model.size_)
-            return right.mean() if np.isfinite(probabilities).all() else 0.0
+            return score_of(predicted, labels[held_out], training.metric) if np.isfinite(probabilities).all() else 0.0
 
         def error(point: Point) -> float:
             if repr(point) not in tried:
@@ -93,12 +95,16 @@ class Tuned(Learner):
         points, scores, problems = zip(*tried.values(), strict=True)
         results = cv_results(list(points), np.array(scores).T, list(problems))
         best = keep_search(self, results, "grid" if self.method == "grid" else "tuning")
-        self.best_estimator_ = self._candidate(best, training.seed).fit(samples, labels, groups, training.monitor)
+        self.best_estimator_ = self._candidate(best, training.seed)
+        self.best_estimator_.fit(samples, labels, groups, training.monitor, training.metric)
         self.tables_ = self.best_estimator_.tables_ | self.tables_
         self.size_ = self.best_estimator_.size_ + Size(training_operations=sum(sizes, Size()).training_operations)
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
         return self.best_estimator_.predict_proba(samples)
+
+    def _learned_priors(self, training: Training) -> None:
+        """The best estimator has divided by its own."""
 
     def _search(self, error: Any, seed: int) -> None:
         space = self.space or {}

@@ -52,9 +52,9 @@ class Voting(LearnedEnsemble):
             self.weights_ = np.asarray(self.weights) / np.sum(self.weights)
         elif self._learns():
             # Expectation-maximisation finds the mixture of least log loss, and has no step size to tune.
-            likelihoods = evidence.true_class
+            likelihoods, counted = evidence.true_class, evidence.row_weights
             for _ in range(MIXTURE_STEPS):
-                self.weights_ = self.weights_ * (likelihoods / (self.weights_ @ likelihoods)).mean(axis=1)
+                self.weights_ = self.weights_ * (counted * likelihoods / (self.weights_ @ likelihoods)).mean(axis=1)
 
     def combine(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.vote == "hard":

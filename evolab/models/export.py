@@ -13,6 +13,7 @@ from torch import nn
 
 from evolab.errors import InputError
 from evolab.folders import replacing
+from evolab.learners.balancing_module import with_priors
 from evolab.learners.ensemble import Ensemble
 from evolab.learners.precision import backbone_precision
 from evolab.learners.voting import TIE_BREAK
@@ -41,7 +42,7 @@ def torch_module(model: Any) -> nn.Module:
         kept = np.flatnonzero(model.weights_)
         if all(np.array_equal(model.members_[member].classes_, model.classes_) for member in kept):
             members = [torch_module(model.members_[member]) for member in kept]
-            return Vote(members, model.weights_[kept], getattr(model, "vote", "") == "hard").eval()
+            return with_priors(Vote(members, model.weights_[kept], getattr(model, "vote", "") == "hard"), model)
     if not hasattr(model, "torch_module"):
         raise InputError(
             f"ONNX export covers the networks and their votes, and this model holds a {type(model).__name__}."

@@ -35,9 +35,14 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     settings = matched(spec, defaults, data.samples.shape[1:], data.labels[rows])
     model = build(spec, defaults).set_params(random_state=file.study.seed, **settings)
     unused = "; the test split stays unused" * (len(rows) < len(dataset.labels))
+    metric = file.study.metric_for(inputs.audit.imbalanced)
     say(f"Fitting {learner} on {len(rows):,} samples{unused}.")
+    if metric != "accuracy":
+        say("It aims at balanced accuracy, so every class counts the same. `--set metric=accuracy` changes that.")
     try:
-        model.fit(take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows))
+        model.fit(
+            take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows), metric=metric
+        )
         tried = model.predict_proba(take(data.samples, rows[:8]))
     except ValueError as error:  # scikit-learn's way of refusing data or a setting
         raise InputError(f"{learner}: {error}") from error

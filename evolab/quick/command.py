@@ -40,6 +40,7 @@ def compare(
     a: str | None = None,
     b: str | None = None,
     budget: str | float = "5m",
+    metric: str | None = None,
     out: str | Path | None = None,
     set: Mapping[str, Any] | Sequence[str] = (),
     seed: int = 0,
@@ -48,7 +49,11 @@ def compare(
     force: bool = False,
     **reading: Any,
 ) -> Report:
-    """Which learner is best for the data at `path`, or does `a` beat `b`? `reading` goes to `evolab.load`."""
+    """Which learner is best for the data at `path`, or does `a` beat `b`? `reading` goes to `evolab.load`.
+
+    The learners aim at `metric` and are judged by it: "accuracy", or "balanced_accuracy", which is the default where
+    the classes are imbalanced.
+    """
     start, seconds, names = time.monotonic(), parse_budget(budget), id_list(learners)
     if bool(a) != bool(b) or (a and names):
         raise InputError("Give either --learners, or both --a and --b.")
@@ -56,12 +61,12 @@ def compare(
     device, source = resolve_device(device), data_name(path)
     # Another line-up is another study, and leaves the last one's report alone.
     stem = _slug("_".join([Path(source).absolute().stem, *([a, "vs", b] if a and b else names)]))[:120]
-    changes = override_list(set)
+    changes = override_list({"metric": metric} if metric else {}) + override_list(set)
     folder = _folder(source, stem, Options(set=changes, seed=seed or None), out, force)
     data = {"name": _data_name(source, folder)}
     data |= {key: value for key, value in reading.items() if value is not None}
     draft = Draft({"seed": seed, "data": data, "learners": {"cnn": {}}}, folder / f"{stem}.toml")
-    _apply(draft, [change for change in changes if change.startswith("data.")])
+    _apply(draft, [change for change in changes if change.startswith(("data.", "metric="))])
     inputs = load_inputs(draft.file)
     if not force:
         draft.check_replaceable()

@@ -13,6 +13,7 @@ from evolab.stats.metrics import scores
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition import Question
 from evolab.study.protocols import CONFIRM
+from evolab.study.revisions import BALANCING
 
 CHEAPER = 0.7  # share of the operations at which a near tie goes to the cheaper learner
 
@@ -54,6 +55,9 @@ class Findings:
     def leaks(self) -> bool:
         return self.facts.kind == "duplicated"
 
+    def beats_baseline(self, learner: str) -> bool:
+        return self.standings[learner].lead.low > self.baseline
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -70,6 +74,7 @@ class Analysis:
                 "baseline": findings.baseline,
                 "best": findings.winner and findings.winner.best,
                 "advised": findings.winner and self.advised(findings),
+                "beats_baseline": findings.winner and findings.beats_baseline(findings.winner.best),
                 "learners": {name: self._figures(findings.standings[name]) for name in findings.facts.learners},
                 "comparisons": [
                     {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | asdict(answer.comparison)
@@ -125,7 +130,12 @@ def analyse(evidence: Evidence) -> Analysis:
 
 
 def lead_metric(evidence: Evidence) -> str:
-    return "balanced_accuracy" if evidence.record.data.imbalanced else "accuracy"
+    return evidence.study.metric_for(evidence.record.data.imbalanced)
+
+
+def aim(evidence: Evidence) -> str:
+    """What the learners aimed at. In older reports that was accuracy, whichever metric led."""
+    return "balanced_accuracy" if BALANCING in evidence.record.revisions else "accuracy"
 
 
 def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results]]:

@@ -77,7 +77,7 @@ def collect(run: Run) -> Evidence:
         source=file.portable_source,
         options=options,
         definition=portable(file.table),
-        revisions=revisions_of(file.study, methods.values()) | data_rules.REVISIONS,
+        revisions=revisions_of(file.study, methods.values(), data.imbalanced, layout.units) | data_rules.REVISIONS,
         plugins={name: method.source for name, method in methods.items() if method.source},
         data=data,
         protocols=protocols,

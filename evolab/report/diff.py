@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evolab.report.analysis import lead_metric, scored
+from evolab.report.analysis import aim, lead_metric, scored
 from evolab.report.changes import setting_changes
 from evolab.report.markdown import render, scope
 from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, percent, prose, table
@@ -93,6 +93,9 @@ def _inputs(old: Side, new: Side) -> Iterator[str]:
         yield f"{len(changed) - SETTINGS_SHOWN} more settings changed."
     if before.data.fingerprint != after.data.fingerprint:
         yield f"**The data differs**, so nothing is paired. It was {scope(old.evidence)}, and is {scope(new.evidence)}."
+    was, now = (METRIC_NAMES[aim(side.evidence)] for side in (old, new))
+    if was != now:
+        yield f"The learners aimed at {was}, and now aim at {now}."
     for name, revision in after.revisions.items():
         if before.revisions.get(name, revision) != revision:
             yield f"evolab's {code(name)} went from revision {before.revisions[name]} to {revision}."

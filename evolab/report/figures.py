@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evolab.learners.seeds import derive_seed
-from evolab.report.analysis import Analysis
+from evolab.report.analysis import Analysis, aim
 from evolab.report.markup import METRIC_NAMES
 from evolab.report.record import Table, rounded
 from evolab.report.tables import confused_pairs, confused_shares
@@ -25,6 +25,11 @@ AXES = {
     "best_loss": "Best training loss",
     "held_out_loss": "Held-out log loss",
     "operations": "Operations an image",
+}
+BALANCED_AXES = {
+    "test_accuracy": "Balanced test accuracy (%)",
+    "test_loss": "Balanced test loss",
+    "held_out_loss": "Balanced held-out log loss",
 }
 # name, table, x, panels, caption
 CURVES = (
@@ -80,6 +85,7 @@ def _overview(analysis: Analysis, protocol: str, style: dict[str, list[str]]) ->
     data = {"rows": rows, "baseline": 100 * findings.baseline, "label": f"{metric} (%)"}
     yield "intervals", "leaderboard", f"{metric} with 95% intervals", "intervals", data
 
+    axes = AXES | BALANCED_AXES if aim(analysis.evidence) == "balanced_accuracy" else AXES
     for name, table, x, ys, caption in CURVES:
         tables = {
             n: facts.tables[table] for n, facts in findings.facts.learners.items() if x in facts.tables.get(table, ())
@@ -87,7 +93,7 @@ def _overview(analysis: Analysis, protocol: str, style: dict[str, list[str]]) ->
         panels = [
             {
                 "x": AXES.get(x, x.capitalize()),
-                "y": AXES[y],
+                "y": axes[y],
                 "lines": [_line(n, style, t, x, y) for n, t in tables.items()],
             }
             for y in ys
@@ -139,7 +145,7 @@ def _by_learner(analysis: Analysis, protocol: str) -> Iterator[tuple[Any, ...]]:
             yield (
                 f"{name}.grid",
                 "learners",
-                f"{name}: accuracy (%) in the inner folds of its grid search",
+                f"{name}: {METRIC_NAMES[aim(analysis.evidence)]} (%) in the inner folds of its grid search",
                 "matrix",
                 data,
             )

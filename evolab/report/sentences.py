@@ -4,10 +4,11 @@ from itertools import groupby
 
 import numpy as np
 
-from evolab.report.analysis import Analysis, Answer, Findings
+from evolab.report.analysis import Analysis, Answer, Findings, aim
 from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, percent, plural, prose, score, unit
 from evolab.report.record import LearnerFacts
 from evolab.stats.comparison import Comparison
+from evolab.study.specs import IMPORTED
 
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
 
@@ -31,6 +32,25 @@ def answers(analysis: Analysis) -> list[str]:
     return blocks
 
 
+def aims(analysis: Analysis) -> str:
+    """What the learners aimed at; empty for accuracy on balanced classes, which goes without saying."""
+    evidence = analysis.evidence
+    if aim(evidence) == "accuracy":
+        if not evidence.record.data.imbalanced:
+            return ""
+        return "The learners aimed at plain accuracy, which favours the common classes."
+    text = (
+        "The learners aimed at balanced accuracy: each divides its probabilities by the class priors that it learned, "
+        "and tuning, stopping, ensemble weights, test curves and the learners' own tables count every class the same."
+    )
+    learners = evidence.study.learners.items()
+    if names := [code(name) for name, e in learners if e.kind == IMPORTED and not e.parameters.get("balanced")]:
+        text += (
+            f" The imported predictions of {listing(names)} were divided by the classes' shares of the training rows."
+        )
+    return text
+
+
 def interval(comparison: Comparison, metric: str, digits: int) -> str:
     low, difference, high = (gap(x, metric, digits) for x in (comparison.low, comparison.difference, comparison.high))
     return f"{difference} {unit(metric)} ({100 * comparison.level:.4g}% interval {low} to {high})"
@@ -49,6 +69,9 @@ def best(analysis: Analysis, findings: Findings) -> str:
         f"{code(name)} has the highest {METRIC_NAMES[metric]}, {percent(lead.mean, digits)} "
         f"(95% interval {percent(lead.low, digits)} to {percent(lead.high, digits)})."
     )
+    useful = findings.beats_baseline(name)
+    if not useful:
+        text += f" {_guessing(analysis, findings, name)}"
     close = [other for other, comparison in rivals.items() if comparison.verdict != "better"]
     if rivals:
         second = next(iter(rivals))
@@ -60,14 +83,20 @@ def best(analysis: Analysis, findings: Findings) -> str:
         text += " With one seed this is about the fitted models, not the methods." * rivals[second].single_seed
     learners = findings.facts.learners
     advised = analysis.advised(findings)
-    if lead.low <= findings.baseline:
-        text += " It is not shown to beat always naming the commonest class."
-    elif advised != name:
+    if useful and advised != name:
         share = _times(_ratio(learners[advised], learners[name], "operations") or 1)
         text += f" Use {code(advised)}: it scores within the margin, with {share} the operations."
-    elif rivals:
+    elif useful and rivals:
         text += f" Use {code(name)}."
     return " ".join([text, *(f"⚠️ {prose(warning)}" for warning in findings.facts.learners[name].overlaps)])
+
+
+def _guessing(analysis: Analysis, findings: Findings, name: str) -> str:
+    ahead = round(findings.standings[name].lead.mean - findings.baseline, 12) > 0
+    return (
+        f"**{code(name)} {'is not shown to' if ahead else 'does not'} beat always guessing the commonest class**, "
+        f"which has {percent(findings.baseline, digits_of(findings))} {METRIC_NAMES[analysis.metric]}."
+    )
 
 
 def digits_of(findings: Findings) -> int:
@@ -98,7 +127,17 @@ def _answer(analysis: Analysis, answer: Answer) -> str:
         parts.append(f"That is within the margin of {gap(answer.margin, metric)[1:]} {unit(metric)}.")
     if comparison.single_seed:
         parts.append("With one seed this is about the two fitted models, not the methods.")
-    return " ".join(parts + [f"⚠️ {warning}" for warning in _warnings(findings, a, b, comparison)])
+    if not findings.beats_baseline(ahead := _ahead(answer, comparison)):
+        parts.append(_guessing(analysis, findings, ahead))
+    warnings = _warnings(findings, a, b, comparison)
+    if aim(analysis.evidence) == "balanced_accuracy" != metric:
+        warnings.append(f"The learners aimed at balanced accuracy, not at {METRIC_NAMES[metric]}.")
+    return " ".join(parts + [f"⚠️ {warning}" for warning in warnings])
+
+
+def _ahead(answer: Answer, comparison: Comparison) -> str:
+    gain = -comparison.difference if answer.metric == "log_loss" else comparison.difference
+    return answer.a if gain >= 0 else answer.question.b
 
 
 def _warnings(findings: Findings, a: str, b: str, comparison: Comparison) -> list[str]:

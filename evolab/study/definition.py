@@ -13,6 +13,7 @@ Count = Annotated[int, Meta(ge=1, le=10**9)]
 Repeats = Annotated[int, Meta(ge=1, le=1000)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss"]
+Aim = Literal["accuracy", "balanced_accuracy"]  # those that learners can aim at
 Section = TypeVar("Section", bound=Struct)
 
 
@@ -91,11 +92,16 @@ class Study(Struct, frozen=True):
     about: str = ""
     notes: list[str] = []
     seed: Annotated[int, Meta(ge=0)] = 0
+    metric: Aim | None = None
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
     margin: Annotated[float, Meta(ge=0, le=1)] = 0.01
     time_limit: Annotated[float, Meta(gt=0)] | None = None
     sealed: Fraction | None = None
     report: Extras = Extras()
+
+    def metric_for(self, imbalanced: bool) -> str:
+        """What the learners aim at and the report leads with. Unless the study says, the data decides."""
+        return self.metric or ("balanced_accuracy" if imbalanced else "accuracy")
 
     def learners_of(self, protocol: str) -> list[str]:
         return list(dict.fromkeys(self.protocols[protocol].learners or self.learners))

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
@@ -13,7 +13,9 @@ from evolab.data.readers.cells import Row, read_cells
 from evolab.data.readers.columns import Columns, plain
 from evolab.data.readers.numbers import parse_numbers
 from evolab.errors import InputError
-from evolab.study.trial import Task, Trial
+from evolab.learners.balancing import BALANCED_ACCURACY, divided
+from evolab.learners.parameters import check_flag
+from evolab.study.trial import Task, Trial, TrialData
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,16 @@ def importer(classes: int) -> Callable[[Task, str], Trial]:
         return Trial((probabilities / sums).astype(np.float32), (0, 0, 0))
 
     return trial
+
+
+def aimed(data: TrialData, task: Task, trial: Trial) -> Trial:
+    """For balanced accuracy, divided by the classes' shares of the training rows, as there is no model to ask."""
+    already = task.spec.parameters.get("balanced", False)
+    check_flag("balanced", already)
+    if task.metric != BALANCED_ACCURACY or already:
+        return trial
+    counts = np.bincount(data.labels[task.train], minlength=data.classes).clip(min=1)
+    return replace(trial, probabilities=divided(trial.probabilities, counts).astype(np.float32))
 
 
 def _read_answers(file: Path, classes: int) -> dict[str, _Answers]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from evolab.learners.balancing import score_of
 from evolab.study.clock import working_time
 from evolab.study.specs import shell
 from evolab.study.trial import Task, Trial, TrialData
@@ -27,11 +28,11 @@ def run_join(data: TrialData, join: Join, trials: list[Trial]) -> Trial:
     votes = np.stack([trial.probabilities[:tested] for fit, trial in zip(join.fits, trials, strict=True) if fit.votes])
     with threadpool_limits(1):
         sizes = [Size(*trial.size) for trial in trials]
-        ensemble.assemble(list(join.fits), held_out, sizes, data.labels[join.train], join.seed)
+        ensemble.assemble(list(join.fits), held_out, sizes, data.labels[join.train], join.seed, join.metric)
         probabilities = ensemble.combine(votes, ensemble.weights_).astype(np.float32)
     tables = {}
     if join.watched:
         truth = data.labels[join.test]
-        described = ensemble.describe(votes, lambda predicted: float(np.mean(predicted.argmax(axis=1) == truth)))
+        described = ensemble.describe(votes, lambda predicted: score_of(predicted.argmax(axis=1), truth, join.metric))
         tables = (described or trials[0].tables) | ensemble.tables_
     return Trial(probabilities, astuple(ensemble.size_), tables, seconds=working_time() - start)

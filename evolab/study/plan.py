@@ -41,8 +41,8 @@ def parts_of(task: Task) -> Iterator[Task]:
 
 
 class Planner:
-    def __init__(self, study: Study, dataset: Dataset, data: TrialData, device: str) -> None:
-        self.study, self.dataset, self.data = study, dataset, data
+    def __init__(self, study: Study, dataset: Dataset, data: TrialData, device: str, metric: str) -> None:
+        self.study, self.dataset, self.data, self.metric = study, dataset, data, metric
         self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
         self._methods: dict[str, Method] = {}
         self._identities: dict[str, str] = {}
@@ -88,8 +88,8 @@ class Planner:
         self._check_limits(self._trials)
         activations = activations and watched
         truth = digest(self.data.labels[split.test].tobytes()) if watched else None
-        covered = [self._identity(spec), self.fit_id(split), truth, activations]
-        shared = (spec, split.train, split.test, split.seed, self.defaults, watched, activations)
+        covered = [self._identity(spec), self.fit_id(split), truth, activations, self.metric]
+        shared = (spec, split.train, split.test, split.seed, self.defaults, watched, activations, self.metric)
         if not spec.joins:
             return Task(digest(covered), *shared)
         fits = shell(spec).plan(self.data.labels[split.train], self.data.groups(split.train), split.seed)

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from evolab.learners.balancing import BALANCED_ACCURACY
+from evolab.learners.bootstrap import GROUPED, grouped_share
 from evolab.learners.registry import LEARNERS
 from evolab.study.definition import Study
 from evolab.study.sources import source_digest, source_of_plugins, texts_in
@@ -11,7 +15,8 @@ from evolab.study.syntax import parse
 
 # The parts of evolab that are not learners, and that results rest on. Each goes up as a learner's revision does.
 ADAPTER, TORCH_MODULE, SEAL = "adapter", "torch_module", "sealed"
-PARTS = {ADAPTER: 1, TORCH_MODULE: 2, SEAL: 2}
+BALANCING, GROUP_BOOTSTRAP = "balancing", "group_bootstrap"
+PARTS = {ADAPTER: 1, TORCH_MODULE: 2, SEAL: 2, BALANCING: 2, GROUP_BOOTSTRAP: 2}
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,14 @@ def method_of(spec: Spec) -> Method:
     return Method(frozenset(parts), source_digest(plugin.files) if plugin.files else "")
 
 
-def revisions_of(study: Study, methods: Iterable[Method]) -> dict[str, int]:
-    """Today's revision of each part that the study and these methods use."""
+def revisions_of(
+    study: Study, methods: Iterable[Method], imbalanced: bool = False, units: np.ndarray | None = None
+) -> dict[str, int]:
+    """Today's revision of each part that the study and these methods use, on data with such classes and units."""
     used = {part for method in methods for part in method.parts} | ({SEAL} if study.sealed else set())
+    if study.metric_for(imbalanced) == BALANCED_ACCURACY:
+        used.add(BALANCING)
+    # The groups may be commoner among one split's training rows than in all the data.
+    if "bagging" in used and units is not None and grouped_share(units) >= GROUPED / 2:
+        used.add(GROUP_BOOTSTRAP)
     return {part: PARTS[part] if part in PARTS else LEARNERS[part].revision for part in sorted(used)}

@@ -10,7 +10,7 @@ from evolab.errors import InputError
 from evolab.study.batching import head_starts
 from evolab.study.extraction import fill_feature_cache
 from evolab.study.files import StudyFile
-from evolab.study.imported import importer
+from evolab.study.imported import aimed, importer
 from evolab.study.inputs import Inputs
 from evolab.study.jobs import START_SECONDS, Executor, Failure, Job, work
 from evolab.study.joining import Join, run_join
@@ -34,7 +34,8 @@ class Run:
         check_size(file.study, int(np.sum(~inputs.layout.official_test)), len(inputs.dataset.classes))
         self.specs = resolve_specs(file)
         self.protocols = make_splits(file.study, inputs.layout, file.options.confirm)
-        self.planner = Planner(file.study, inputs.dataset, inputs.trial_data, device)
+        metric = file.study.metric_for(inputs.audit.imbalanced)
+        self.planner = Planner(file.study, inputs.dataset, inputs.trial_data, device, metric)
         self.plan = self.planner.plan(self.specs, self.protocols)
         self._store = Store()
         self.trials = {key: trial for key in self.plan.tasks if (trial := self._store.get(key))}
@@ -76,7 +77,7 @@ class Run:
         for task in self.missing():
             if task.spec.kind == IMPORTED:
                 with blaming(self.plan.owners[task.key]):
-                    self._keep(task, imported(task, self.planner.fit_id(task)))
+                    self._keep(task, aimed(self.inputs.trial_data, task, imported(task, self.planner.fit_id(task))))
             elif not isinstance(task, Join):
                 self.failures[task.key] = OUT_OF_TIME
             elif all(part.key in self.trials for part in task.parts):

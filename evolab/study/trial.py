@@ -8,6 +8,7 @@ import numpy as np
 
 from evolab.data.rows import take
 from evolab.folders import cache_folder
+from evolab.learners.balancing import ACCURACY, BALANCED_ACCURACY, divided, loss_of, reference_rows, score_of
 from evolab.study.clock import working_time
 from evolab.study.specs import Spec, build, matched
 
@@ -39,6 +40,7 @@ class Task:
     defaults: dict[str, Any]
     watched: bool = False  # whether its curves are wanted
     activations: bool = False
+    metric: str = ACCURACY  # what the learner aims at, and its test curves show
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,23 @@ def run_task(data: TrialData, task: Task) -> Trial:
     settings = matched(task.spec, task.defaults, data.samples.shape[1:], labels)
     model = build(task.spec, task.defaults).set_params(random_state=task.seed, **settings)
     watched = task.test if task.watched else task.test[:1]
+    truth, weights = data.labels[watched], None
+    if task.watched and task.metric == BALANCED_ACCURACY:
+        # Training rows are watched too, so that each point of a curve divides by the priors learned so far.
+        reference, weights = reference_rows(labels)
+        watched = np.r_[watched, task.train[reference]]
 
     def score(probabilities: np.ndarray) -> dict[str, float]:
-        spread, truth = on_all_classes(probabilities, columns, data.classes), data.labels[watched]
-        likelihood = spread[np.arange(len(truth)), truth].astype(np.float64).clip(min=1e-7)
-        accuracy = np.mean(spread.argmax(axis=1) == truth)
-        return {"test_accuracy": float(accuracy), "test_loss": float(-np.log(likelihood).mean())}
+        if weights is not None:
+            probabilities = divided(probabilities[: len(truth)], weights @ probabilities[len(truth) :])
+        spread = on_all_classes(probabilities, columns, data.classes)
+        accuracy = score_of(spread.argmax(axis=1), truth, task.metric)
+        return {"test_accuracy": accuracy, "test_loss": loss_of(spread, truth, task.metric)}
 
     checkpoint = cache_folder("checkpoints") / task.key
     start = working_time()
     monitor = Monitor(take(data.samples, watched), score, checkpoint)
-    model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor)
+    model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor, task.metric)
     probabilities = model.predict_proba(take(data.samples, task.test))
     if not np.isfinite(probabilities).all():
         checkpoint.unlink(missing_ok=True)

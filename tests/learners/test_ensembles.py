@@ -124,3 +124,24 @@ def test_a_vote_of_fitted_models_can_itself_be_a_member(stripes):
     inner = evolab.learner("voting", members=[fitted], prefit=True)
     outer = evolab.learner("voting", members=[inner]).fit(*stripes)
     np.testing.assert_allclose(outer.predict_proba(stripes[0]), fitted.predict_proba(stripes[0]), atol=1e-6)
+
+
+def test_the_out_of_bag_score_of_grouped_rows_is_that_of_new_groups():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(200), 8)
+    labels = groups % 2
+    table = rng.normal(size=(200, 10))[groups] + 0.5 * labels[:, None] * np.eye(10)[0]
+    table += 0.05 * rng.normal(size=table.shape)
+    tree = evolab.learner("sklearn.tree:DecisionTreeClassifier")
+    bag = evolab.learner("bagging", members=[tree] * 10, random_state=0).fit(table[:800], labels[:800], groups[:800])
+    assert abs(bag.oob_score_ - bag.score(table[800:], labels[800:])) < 0.12
+    for fit in bag.plan(labels, groups, 0):
+        assert not np.ptp(np.bincount(fit.rows, minlength=1600).reshape(200, 8), axis=1).any()
+        assert len(fit.rows) == 1600
+        assert 0.3 < len(fit.held_out) / 1600 < 0.44
+
+
+def test_a_bag_holds_every_class_where_groups_mix_them():
+    groups, labels = np.arange(60) // 3, np.r_[1, 2, 0, 1, np.zeros(50, int), 1, 1, 1, 3, 2, 0]
+    bag = evolab.learner("bagging", members=[None] * 30, sample_fraction=0.1)
+    assert all(len(np.unique(labels[fit.rows])) == 4 for fit in bag.plan(labels, groups, 0))

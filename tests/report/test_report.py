@@ -64,7 +64,9 @@ def test_copies_across_the_users_own_split_are_named_and_not_scored(stripes):
 def test_imbalanced_data_leads_with_balanced_accuracy(stripes):
     rows = np.r_[np.flatnonzero(stripes[1] == 0), 1, 4, 7, 10]
     np.savez("data.npz", x=stripes[0][rows], y=stripes[1][rows])
-    report = evolab.run(write_study("[learners.lazy]\nkind = 'sklearn.dummy:DummyClassifier'\n" + QUESTION))
+    report = evolab.run(
+        write_study("[learners.lazy]\nkind = 'sklearn.dummy:DummyClassifier'\nstrategy = 'most_frequent'\n" + QUESTION)
+    )
     lazy = report.results["protocols"]["cv"]["learners"]["lazy"]
     assert (lazy["balanced_accuracy"]["mean"], round(lazy["accuracy"]["mean"], 3)) == (0.5, 0.833)
     assert "| Learner | Balanced accuracy |" in report.markdown

@@ -14,13 +14,15 @@ import pytest
 
 import evolab
 from evolab import lab
+from evolab.learners.bootstrap import bootstrap
 from evolab.learners.registry import LEARNERS
 from evolab.report.record import rounded, to_json
 from evolab.study.files import read_study
 from evolab.study.inputs import load_inputs
+from evolab.study.lineup import resolve_specs
 from evolab.study.options import Options
 from evolab.study.protocols import make_splits
-from evolab.study.revisions import PARTS, SEAL, method_of, revisions_of
+from evolab.study.revisions import BALANCING, GROUP_BOOTSTRAP, PARTS, SEAL, method_of, revisions_of
 from evolab.study.runner import Run
 from evolab.study.sources import versions
 
@@ -45,7 +47,7 @@ def hold(name, revisions, found, same):
 
 
 def test_every_learner_and_part_has_a_fit():
-    assert {name.partition("-")[0] for name in FITS} == LEARNERS.keys() | PARTS.keys() - {SEAL}
+    assert {name.partition("-")[0] for name in FITS} == LEARNERS.keys() | PARTS.keys() - {SEAL, GROUP_BOOTSTRAP}
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -53,13 +55,19 @@ def test_a_seeded_fit_changes_only_with_its_revision(name, project, in_process, 
     shutil.copytree(tiny_backbone, "backbone")
     monkeypatch.setattr("evolab.learners.backbone_features.has_bfloat16", lambda device: False)
     monkeypatch.setattr("evolab.nets.step.gains_from_bfloat16", lambda module, device: False)
-    file = read_study(HERE / "study.toml", Options(only=[name]))
+    changes = []
+    if name.startswith(BALANCING):
+        data = evolab.load("fashion_sample", per_class=24, size=16)
+        rows = np.concatenate([np.flatnonzero(data.labels == k)[:n] for k, n in ((0, 24), (2, 12), (6, 8))])
+        np.savez("uneven.npz", x=data.images[rows], y=data.labels[rows])
+        changes = [f"data.name={json.dumps(str(project / 'uneven.npz'))}", "data.per_class=none"]
+    file = read_study(HERE / "study.toml", Options(only=[name], set=changes))
     run = Run(file, load_inputs(file), "cpu")
     run.complete(lab.local_pool(file, run.inputs, "cpu", 1))
     trial = run.trials[run.plan.runs["one"][name][0][0].key]
     losses = trial.tables.get("training", {}).get("train_loss", [0])[-1:]
     found = np.r_[trial.probabilities.max(axis=1), trial.probabilities[0], losses]
-    revisions = revisions_of(file.study, [method_of(run.specs[name])])
+    revisions = revisions_of(file.study, [method_of(run.specs[name])], run.inputs.audit.imbalanced)
     assert name.partition("-")[0] in revisions
     hold(name, revisions, found, lambda old: np.allclose(old, found, rtol=TOLERANCE, atol=TOLERANCE))
 
@@ -77,3 +85,14 @@ def test_the_seal_changes_only_with_its_revision(project):
     (protocol,) = make_splits(file.study, load_inputs(file).layout, confirm=True).values()
     found = protocol.splits[0].test.tolist()
     hold(SEAL, revisions_of(file.study, []), found, lambda old: old == found)
+
+
+def test_the_bootstrap_of_groups_changes_only_with_its_revision():
+    file, groups = read_study(HERE / "study.toml"), np.arange(40) // 3
+    methods = [method_of(resolve_specs(file)["bagging"])]
+    found = bootstrap(np.arange(40) // 25, groups, 1.0, np.random.default_rng(0)).tolist()
+    revisions = revisions_of(file.study, methods, units=groups)
+    assert revisions.keys() - revisions_of(file.study, methods, units=np.r_[0, np.arange(999)]).keys() == {
+        GROUP_BOOTSTRAP
+    }
+    hold(GROUP_BOOTSTRAP, revisions, found, lambda old: old == found)
