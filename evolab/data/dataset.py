@@ -8,6 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+PixelRange = tuple[int, int]
+"""The values that become black and white, in pictures of more than 8 bits."""
+FULL_RANGE = (0, 65535)
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -28,10 +32,11 @@ class Dataset:
     digests: np.ndarray = field(repr=False)  # uint8 (N, 16), a hash of each row's shape and values
     skipped: tuple[Skipped, ...] = field(default=(), repr=False)
     split: np.ndarray | None = field(default=None, repr=False)  # "train", "validation" or "test" for each row
-    groups: np.ndarray | None = field(default=None, repr=False)  # int64 (N,), given by the user
+    groups: np.ndarray | None = field(default=None, repr=False)  # int64 (N,), from columns, folders or a pattern
     grouped_by: str = ""  # completes "N images were grouped because ..."; "" without `groups`
     lots: np.ndarray | None = field(default=None, repr=False)  # uint32 (N,), see `lot_of`; only on request
     columns: tuple[str, ...] = field(default=(), repr=False)  # feature names of a table
+    pixel_range: PixelRange | None = None  # None if no picture has more than 8 bits
     family: str | None = None  # the public set that the images are cut from
     auto_group: bool = True  # whether the audit ties related photos, and not only copies
 

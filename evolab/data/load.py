@@ -10,13 +10,17 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from evolab.data.dataset import Dataset
+from evolab.data.dataset import Dataset, PixelRange
 from evolab.data.decode.cache import decoded
 from evolab.data.decode.decoding import Request
+from evolab.data.grouping import with_pattern
+from evolab.data.held_out_classes import refuse_unknown_classes
 from evolab.data.named.catalogue import NAMED
-from evolab.data.named.official import named_source
-from evolab.data.readers.arrays import memory_source, pairs_source
+from evolab.data.named.official import named_source, refuse_namesake
+from evolab.data.readers.arrays import memory_source
 from evolab.data.readers.columns import Columns, match_features
+from evolab.data.readers.files.exclusion import Exclusion
+from evolab.data.readers.pairs import pairs_source
 from evolab.data.readers.paths import path_source
 from evolab.data.source import Listing, Source, stamp
 from evolab.errors import DISK_FULL, InputError, unknown
@@ -47,13 +51,29 @@ def load(
     Images become `size` pixels square. Without a size they keep theirs if all share one of at most 224 pixels,
     and otherwise become 224. `per_class` keeps the first usable rows of each class for training, and
     `test_per_class` for validation and for testing. `lots` also draws the numbers that a sealed hold-out goes by.
+
+    Rows stay on one side of each split if they share a value in `group_column`, or if the regular expression
+    `group_pattern` finds the same text in their file names. Columns such as `patient_id` and related photos are
+    grouped too, unless `auto_group` is False. `exclude` takes glob patterns of the paths to leave out.
     """
     size = _count("size", size, MAX_SIZE)
     limits = _count("per_class", per_class), _count("test_per_class", test_per_class)
     request = Request((size, size) if size else None, None, *limits, lots)
+    columns = Columns(path_column, label_column, split_column, group_column, auto_group)
+    exclusion = Exclusion(exclude)
+
+    def listing(found: Source, scratch: Path) -> Listing:
+        rows = found.listing(scratch)
+        example = next(iter(rows.names), "")
+        rows = exclusion.listing(rows)
+        rows = replace(rows, skipped=[*exclusion.account(example), *rows.skipped])
+        refuse_unknown_classes(rows)
+        return rows if group_pattern is None else with_pattern(rows, group_pattern)
+
     with _system_errors():
-        name, found = _find(source, labels, Columns(path_column, label_column, split_column, group_column))
-        dataset = decoded(name, found, request)
+        name, found = _find(source, labels, columns, exclusion)
+        chosen = Source(stamp([], found.stamp, exclusion.patterns, group_pattern), partial(listing, found))
+        dataset = decoded(name, chosen, request)
     if len(dataset.classes) < 2:
         cause = "".join(f" ({item.name} {item.reason})" for item in dataset.skipped[:1])
         raise InputError(
@@ -69,35 +89,46 @@ def load(
     return replace(dataset, family=family, auto_group=auto_group)
 
 
-def load_unlabelled(source: Any, shape: Sequence[int], columns: Sequence[str] = ()) -> Dataset:
+def load_unlabelled(
+    source: Any,
+    shape: Sequence[int],
+    columns: Sequence[str] = (),
+    pixel_range: PixelRange | None = None,
+    exclude: str | Sequence[str] = (),
+) -> Dataset:
     """Read new samples for a model fitted on rows of `shape`: (H, W, C), or (F,) with the features' names."""
+    exclusion = Exclusion(exclude)
     is_table = len(shape) == 1
     features = tuple(columns or (f"x{column}" for column in range(shape[0]))) if is_table else ()
 
     def listing(found: Source, scratch: Path) -> Listing:
-        rows = replace(found.listing(scratch), labels=None, split=None, groups=None)
+        rows = exclusion.listing(replace(found.listing(scratch), labels=None, split=None, groups=()))
         if is_table != bool(rows.columns):
             fitted, given = ("a feature table", "images") if is_table else ("images", "a feature table")
             raise InputError(f"The model was fitted on {fitted}, but {name} holds {given}.")
         return match_features(rows, features) if is_table else rows
 
     with _system_errors():
-        name, found = _find(source, None, Columns(labelled=False, features=features))
-        request = Request() if is_table else Request((int(shape[0]), int(shape[1])), int(shape[2]))
-        return decoded(name, Source(stamp([], found.stamp, "unlabelled", features), partial(listing, found)), request)
+        name, found = _find(source, None, Columns(labelled=False, features=features), exclusion)
+        request = (
+            Request() if is_table else Request((int(shape[0]), int(shape[1])), int(shape[2]), pixel_range=pixel_range)
+        )
+        chosen = Source(stamp([], found.stamp, "unlabelled", features, exclusion.patterns), partial(listing, found))
+        return decoded(name, chosen, request)
 
 
-def _find(source: Any, labels: Any, columns: Columns) -> tuple[str, Source]:
+def _find(source: Any, labels: Any, columns: Columns, exclusion: Exclusion) -> tuple[str, Source]:
     if isinstance(source, str | os.PathLike):
         if labels is not None:
             raise InputError("labels= goes with an array. For a sheet, name the column with label_column=.")
         if isinstance(source, str) and source in NAMED:
             columns.refuse(source)
+            refuse_namesake(source)
             return source, named_source(source)
         if not source:
             raise InputError("The path is empty, so there is no file or folder to read.")
         path = _locate(Path(source).expanduser())
-        return path.name or "images", path_source(path, columns)
+        return path.name or "images", path_source(path, columns, exclusion)
     columns.refuse("an array")
     if labels is None and isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], tuple):
         source, labels = source

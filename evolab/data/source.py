@@ -5,13 +5,14 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from evolab.data.dataset import Skipped
 
 SPLITS = ("train", "validation", "test")
+SPLIT_SPELLINGS = ("train(?:ing)?", "val(?:id|idation)?|dev|eval(?:uation)?", "test(?:ing)?|h[eo]ld[ _-]?out")
 CLOCK_TICK_NS = 20_000_000
 
 Fetch = Callable[[Sequence[int]], Iterator[Any]]
@@ -23,15 +24,46 @@ class UnusableError(Exception):
 
 
 @dataclass(frozen=True)
+class Grouping:
+    """Rows with the same value belong together."""
+
+    reason: str  # completes "N images were grouped because ..."
+    values: Sequence[str]  # "" where a row has none
+    guessed: bool = False
+
+
+@dataclass(frozen=True)
 class Listing:
     names: Sequence[str]
     fetch: Fetch
     labels: Sequence[str] | None = None  # class names; "" where one is missing
     classes: Sequence[str] = ()  # their order, where the source has one
     split: Sequence[str] | None = None
-    groups: Sequence[str] | None = None
+    groups: Sequence[Grouping] = ()  # all of them hold
     columns: Sequence[str] = ()  # present for a feature table
     skipped: Sequence[Skipped] = ()
+
+    def take(self, rows: Sequence[int]) -> "Listing":
+        """Just these rows. They have to ascend, unless `fetch` was made by `each`."""
+
+        def chosen(values: Sequence[str]) -> list[str]:
+            return [values[row] for row in rows]
+
+        return replace(
+            self,
+            names=chosen(self.names),
+            fetch=lambda wanted: self.fetch([rows[row] for row in wanted]),
+            labels=self.labels and chosen(self.labels),
+            split=self.split and chosen(self.split),
+            groups=[replace(grouping, values=chosen(grouping.values)) for grouping in self.groups],
+        )
+
+    def in_order(self) -> "Listing":
+        """Sorted by split, label and name, so that the order in which files are listed changes no result."""
+        count = len(self.names)
+        split = map(SPLITS.index, self.split or ["train"] * count)
+        keys = list(zip(split, self.labels or [""] * count, self.names, strict=True))
+        return self.take(sorted(range(count), key=keys.__getitem__))
 
 
 @dataclass(frozen=True)
@@ -46,9 +78,11 @@ def each(item: Callable[[int], Any]) -> Fetch:
 
 
 def split_named(word: str) -> str | None:
-    """The split meant by a folder name, file name or cell such as "Training", "val" or "seg_test"."""
-    for split, spellings in zip(SPLITS, ("train(ing)?", "val(id|idation)?|dev", "test(ing)?"), strict=True):
-        if re.fullmatch(rf"(.*[\W_])?({spellings})([\W_]?(set|data|images))?[\W_\d]*(of-\d+.*)?", word.lower()):
+    """The split meant by a folder name, file name or cell such as "Training", "val", "seg_test" or "PublicTest"."""
+    word = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", word).lower()
+    ending = r"([\W_]?(set|data|images|imgs|labels|list|files|split|annotations))?[\W_\d]*(of-\d+.*)?"
+    for split, spellings in zip(SPLITS, SPLIT_SPELLINGS, strict=True):
+        if re.fullmatch(rf"(.*[\W_])?({spellings}){ending}", word):
             return split
     return None
 

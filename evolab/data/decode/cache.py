@@ -16,6 +16,7 @@ import numpy as np
 
 from evolab.data.dataset import Dataset, Skipped, row_digest
 from evolab.data.decode.decoding import Request, write_rows
+from evolab.data.grouping import joined_groups
 from evolab.data.source import SPLITS, Listing, Source, stamp
 from evolab.errors import InputError
 from evolab.folders import cache_folder, replacing
@@ -67,15 +68,16 @@ def _write(entry: Path, scratch: Path, listing: Listing, request: Request) -> No
         arrays["labels"] = _positions([listing.labels[row] for row in rows], classes)
     if listing.split and len({listing.split[row] for row in rows}) > 1:
         arrays["split"] = _positions([listing.split[row] for row in rows], SPLITS)
-    if listing.groups:
-        groups = [listing.groups[row] or row for row in rows]  # a row without a group stands alone
-        arrays["groups"] = _positions(groups, dict.fromkeys(groups))
+    groups, grouped_by = joined_groups(listing.groups, rows)
+    if groups is not None:
+        arrays["groups"] = groups
     (scratch / "images.npy").replace(entry / "images.npy")
     text = {
         "names": [_printable(listing.names[row]) for row in rows],
         "classes": list(map(_printable, classes)),
         "columns": list(listing.columns),
-        "skipped": [(_printable(item.name), item.reason) for item in (*listing.skipped, *skipped)],
+        "skipped": [(_printable(item.name), _printable(item.reason)) for item in (*listing.skipped, *skipped)],
+        "grouped_by": _printable(grouped_by),
         "stamp": stamp([entry / "images.npy"]),
     }
     with replacing(entry / "rows.npz") as file:
@@ -101,6 +103,7 @@ def _open(entry: Path, name: str) -> Dataset:
         os.utime(entry)
     if "split" in arrays:
         arrays["split"] = np.array(SPLITS)[arrays["split"]]
+    pixel_range = tuple(arrays.pop("pixel_range").tolist()) if "pixel_range" in arrays else None
     for array in arrays.values():
         array.flags.writeable = False
     return Dataset(
@@ -111,6 +114,8 @@ def _open(entry: Path, name: str) -> Dataset:
         names=tuple(text["names"]),
         columns=tuple(text["columns"]),
         skipped=tuple(Skipped(*item) for item in text["skipped"]),
+        grouped_by=text["grouped_by"],
+        pixel_range=pixel_range,
         **arrays,
     )
 

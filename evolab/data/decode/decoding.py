@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -16,8 +16,10 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from evolab.data.dataset import Skipped, lot_of, row_digest
+from evolab.data.dataset import PixelRange, Skipped, lot_of, row_digest
+from evolab.data.decode.depth import Scale, range_for
 from evolab.data.decode.pixels import MAX_NATIVE_SIDE, decode, readable_formats
+from evolab.data.grouping import group_names
 from evolab.data.source import Listing, UnusableError
 from evolab.errors import InputError
 from evolab.machine import cores
@@ -37,24 +39,27 @@ class Request:
     per_class: int | None = None
     test_per_class: int | None = None
     lots: bool = False
+    pixel_range: PixelRange | None = None  # without one, the rows decide
 
 
 class Decoded(NamedTuple):
     values: np.ndarray
     native: bool  # it was not resized
     lot: int = 0
+    extremes: PixelRange | None = None  # of a picture of more than 8 bits
 
 
 def write_rows(
     listing: Listing, request: Request, file: Path
 ) -> tuple[list[int], dict[str, np.ndarray], list[Skipped]]:
-    """Write the usable rows to `file`; return their positions, their "digests" and "lots", and what was skipped.
+    """Write the usable rows to `file`; return their positions, the Dataset's arrays for them, and what was skipped.
 
     The common shape is known only once every row is decoded, so rows wait in a scratch file, each at its own shape.
     Nothing is written through a memory map, where a full disk is a signal instead of an error.
     """
     with tempfile.TemporaryFile(dir=file.parent) as staging, file.open("wb") as output:
-        places, all_native, skipped = _stage(listing, request, staging)
+        places, all_native, skipped, extremes = _stage(listing, request, staging)
+        pixel_range = request.pixel_range or _rescale(listing, request, staging, places, extremes)
         rows = np.flatnonzero(places[:, 1]).tolist()
         if not rows:
             causes = [*skipped, *listing.skipped]
@@ -79,14 +84,22 @@ def write_rows(
         output.flush()
         os.fsync(output.fileno())
     arrays = {"digests": np.frombuffer(digests, np.uint8).reshape(-1, 16)}
+    if extremes:
+        arrays["pixel_range"] = np.array(pixel_range)
     if request.lots:
-        groups = listing.groups or [""] * len(places)
+        groups = group_names(listing.groups, len(places))
         arrays["lots"] = np.array([lot_of(groups[row]) if groups[row] else places[row, 4] for row in rows], np.uint32)
     return rows, arrays, skipped
 
 
-def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.ndarray, bool, list[Skipped]]:
-    """Each row's offset, height, width and channels in `staging` and its lot, or zeros; whether none was resized."""
+def _stage(
+    listing: Listing, request: Request, staging: IO[bytes]
+) -> tuple[np.ndarray, bool, list[Skipped], dict[int, PixelRange]]:
+    """Each row's offset, height, width and channels in `staging` and its lot, or zeros.
+
+    Also whether none was resized, the unusable rows, and the extremes of the rows of more than 8 bits.
+    """
+    extremes: dict[int, PixelRange] = {}
     places = np.zeros((len(listing.names), 5), np.int64)
     waiting, reasons, all_native = list(range(len(places))), {}, True
     if listing.labels is not None:
@@ -106,7 +119,7 @@ def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.n
             (chosen if has_room else passed_over).append(row)
             taken[key] += has_room
         if not chosen:
-            return places, all_native, [Skipped(listing.names[row], reasons[row]) for row in sorted(reasons)]
+            return places, all_native, [Skipped(listing.names[row], reasons[row]) for row in sorted(reasons)], extremes
         for result, row in zip(_decoded(listing, chosen, request), chosen, strict=True):
             if isinstance(result, str):
                 reasons[row] = result
@@ -115,7 +128,27 @@ def _stage(listing: Listing, request: Request, staging: IO[bytes]) -> tuple[np.n
                 places[row] = staging.tell(), *result.values.shape, result.lot
                 staging.write(result.values.tobytes())
                 all_native &= result.native
+                if result.extremes:
+                    extremes[row] = result.extremes
         waiting = passed_over
+
+
+def _rescale(
+    listing: Listing, request: Request, staging: IO[bytes], places: np.ndarray, extremes: dict[int, PixelRange]
+) -> PixelRange | None:
+    """The range of all rows of more than 8 bits. Each was staged by its own, and is staged again if that differs."""
+    if not extremes:
+        return None
+    common = range_for(min(low for low, _ in extremes.values()), max(high for _, high in extremes.values()))
+    rows = sorted(row for row, own in extremes.items() if range_for(*own) != common)
+    for result, row in zip(
+        _decoded(listing, rows, replace(request, lots=False, pixel_range=common)), rows, strict=True
+    ):
+        if isinstance(result, str):
+            raise InputError(f"{listing.names[row]} changed while it was being read. Try again.")
+        places[row, :4] = staging.tell(), *result.values.shape
+        staging.write(result.values.tobytes())
+    return common
 
 
 def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[Decoded | str]:
@@ -158,8 +191,10 @@ def _attempt(raw: Any, listing: Listing, request: Request) -> Decoded | str:
             return f"has no finite number in column {listing.columns[int(finite.argmin())]!r}"
         return Decoded(values.reshape(1, 1, -1), True, lot_of(values) if request.lots else 0)
     try:
-        # A lot is drawn from the picture as it decodes by default, so that it is the same at every `size`.
-        return Decoded(*decode(raw, request.shape), lot_of(decode(raw, None)[0]) if request.lots else 0)
+        scale = Scale(request.pixel_range)
+        pixels, native = decode(raw, request.shape, scale)
+        # A lot is drawn from the picture as it decodes by itself, so that neither `size` nor other rows change it.
+        return Decoded(pixels, native, lot_of(decode(raw, None)[0]) if request.lots else 0, scale.extremes)
     except UnusableError as error:
         return str(error)
 

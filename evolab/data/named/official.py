@@ -9,9 +9,12 @@ import numpy as np
 
 from evolab.data.named.catalogue import DOGS10_SYNSETS, NAMED
 from evolab.data.named.unpacking import filling, unpack
-from evolab.data.readers.arrays import array_listing, npz_listing
-from evolab.data.readers.files import Tree, folder_tree
-from evolab.data.readers.layouts import class_folders, class_name, cub_layout, labelled_files
+from evolab.data.readers.arrays import array_listing
+from evolab.data.readers.class_folders import class_folders, labelled_files
+from evolab.data.readers.cub import cub_layout
+from evolab.data.readers.files.levels import class_name
+from evolab.data.readers.files.tree import SHEET_SUFFIXES, Tree, folder_tree, is_picture
+from evolab.data.readers.npz import npz_listing
 from evolab.data.source import SPLITS, Listing, Source, stamp
 from evolab.errors import InputError, UnavailableError
 from evolab.folders import data_folder
@@ -44,6 +47,22 @@ def named_source(name: str) -> Source:
         return listing
 
     return Source(stamp(files, name), complete_listing, entry.family)
+
+
+def refuse_namesake(name: str) -> None:
+    """The public set must not win silently over the user's own data in a folder of the same name."""
+    own = Path(name)
+    if not own.is_dir() or (own / "results.json").is_file():
+        return
+    public = data_folder().absolute() / NAMED[name].folder
+    if any(folder.exists() and folder.samefile(own) for folder in (public, *public.parents)):
+        return
+    data_suffixes = (*SHEET_SUFFIXES, ".parquet", ".npz")
+    if any(is_picture(file) or file.lower().endswith(data_suffixes) for file in folder_tree(own).names):
+        raise InputError(
+            f"{name} is both a public dataset and a folder here. Write ./{name} for the folder. "
+            "For the public set, rename the folder or run from another one."
+        )
 
 
 def _is_filled(folder: Path) -> bool:

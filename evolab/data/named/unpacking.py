@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from evolab.data.readers.files import FREE_EXPANSION_BYTES, MAX_EXPANSION
+from evolab.data.readers.files.archives import most_expansion
 from evolab.errors import InputError
 
 
 def unpack(archive: Path, folder: Path, rename: Callable[[str], str | None]) -> None:
     """Write the plain files of a tar archive under the names that `rename` gives them, where it gives one."""
-    room = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * archive.stat().st_size)
+    room = most_expansion(archive)
     with tarfile.open(archive, "r|*") as tar:
         for member in tar:
             if not member.isfile() or not (name := rename(member.name)):

@@ -1,26 +1,17 @@
-"""Arrays, .npz files and torch datasets."""
+"""Arrays of images or features, with their labels."""
 
 import hashlib
-import shutil
-import zipfile
-import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from evolab.data.readers.files import open_zip
 from evolab.data.rows import chunks
-from evolab.data.source import Listing, Source, each, split_named, stamp
+from evolab.data.source import Listing, Source, each
 from evolab.errors import InputError
-
-SAMPLE_KEYS = ("x", "images", "image", "data", "features", "arr_0")
-LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
 
 Part = tuple[str, np.ndarray, Any]
 """A split's name ("" where there is none), its samples, and its labels or None."""
@@ -46,8 +37,8 @@ def array_listing(parts: Sequence[Part], classes: Sequence[str] = ()) -> Listing
     if len(widths) > 1:
         raise InputError(f"The splits' shapes, {[samples.shape for samples in arrays]}, do not fit together.")
     width = widths.pop()
-    convert = np.asarray if width else _to_bytes([block for samples in arrays for block in _extremes(samples)])
-    arrays = arrays if width else [_channels_last(samples) for samples in arrays]
+    convert = np.asarray if width else pixel_converter([block for samples in arrays for block in extremes_of(samples)])
+    arrays = arrays if width else [channels_last(samples) for samples in arrays]
     starts = [0, *accumulate(map(len, arrays))]
 
     def sample(row: int) -> np.ndarray:
@@ -62,7 +53,9 @@ def array_listing(parts: Sequence[Part], classes: Sequence[str] = ()) -> Listing
     )
     if any(labels is None for _, _, labels in parts):
         return listing
-    return labelled(listing, [text for _, samples, labels in parts for text in _labels(labels, len(samples))], classes)
+    return labelled(
+        listing, [text for _, samples, labels in parts for text in label_texts(labels, len(samples))], classes
+    )
 
 
 def labelled(listing: Listing, labels: list[str], classes: Sequence[str]) -> Listing:
@@ -89,71 +82,7 @@ def memory_source(samples: Any, labels: Any) -> Source:
     return Source(digest.hexdigest(), lambda _: listing)
 
 
-def pairs_source(dataset: Any) -> Source:
-    """Anything indexable that gives (image, label), such as a torch Dataset. It is read twice: once for its hash."""
-    digest, labels, extremes, widths = hashlib.sha256(), [], [], set()
-    for row in range(len(dataset)):
-        item = dataset[row]
-        if not isinstance(item, tuple | list) or len(item) < 2:
-            raise InputError(f"Item {row} is a {type(item).__name__}, not an (image, label) pair. Give labels=.")
-        values = np.asarray(item[0].convert("RGBA") if getattr(item[0], "mode", "") == "P" else item[0])
-        if values.ndim not in (1, 2, 3) or values.dtype.kind not in "buif" or not values.size:
-            raise InputError(f"Item {row} begins with a {type(item[0]).__name__}. Give a PIL image, array or tensor.")
-        labels += _labels([np.asarray(item[1])], 1)
-        extremes += [] if isinstance(item[0], Image.Image) else _extremes(values[None])
-        widths.add(len(values) if values.ndim == 1 else 0)
-        digest.update(repr((values.shape, values.dtype.str, type(item[0]), labels[-1])).encode() + values.tobytes())
-    if len(widths) != 1:
-        raise InputError("The dataset is empty, or its feature vectors differ in length.")
-    columns = [f"x{column}" for column in range(widths.pop())]
-    convert = np.asarray if columns else _to_bytes(extremes)
-
-    def sample(row: int) -> Any:
-        image = dataset[row][0]
-        if isinstance(image, Image.Image) or columns:
-            return image
-        return convert(_channels_last(np.asarray(image)[None])[0])
-
-    classes = [str(name) for name in getattr(dataset, "classes", ())]
-    listing = labelled(Listing(list(map(str, range(len(labels)))), each(sample), columns=columns), labels, classes)
-    return Source(stamp([], digest.hexdigest(), classes), lambda _: listing)
-
-
-def npz_listing(file: Path, scratch: Path, labels_needed: bool = True, classes: Sequence[str] = ()) -> Listing:
-    arrays = {}
-    try:
-        with open_zip(file) as archive:
-            for number, member in enumerate(archive.namelist()):
-                # Unpacked and mapped, since np.load would hold each array in memory.
-                with archive.open(member) as packed, (scratch / f"{number}.npy").open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked)
-                arrays[member.removesuffix(".npy").lower()] = np.load(unpacked.name, mmap_mode="r")
-    except InputError:
-        raise
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{file.name} is damaged or holds Python objects. Save arrays of numbers or text.") from None
-    found: dict[str, dict[str, np.ndarray]] = {}
-    for key, array in arrays.items():
-        words = key.split("_")
-        split = next(filter(None, map(split_named, words)), "")
-        found.setdefault(split, {})["_".join(word for word in words if not split_named(word))] = array
-    parts: list[Part] = []
-    for split in ("", "train", "validation", "test"):
-        named = found.get(split, {})
-        samples, labels = (next((named[k] for k in keys if k in named), None) for keys in (SAMPLE_KEYS, LABEL_KEYS))
-        if samples is not None:
-            parts.append((split, samples, labels if labels_needed else None))
-    if not parts or (labels_needed and any(labels is None for _, _, labels in parts)):
-        raise InputError(
-            f"{file.name} holds {', '.join(arrays) or 'nothing'}. Name the arrays images and labels, "
-            "or x_train, y_train, x_test and y_test."
-        )
-    classes = [label_text(name) for name in np.ravel(arrays.get("classes", classes)).tolist()]
-    listing = array_listing(parts, classes)
-    return replace(listing, groups=_labels(arrays["groups"], len(listing.names))) if "groups" in arrays else listing
-
-
-def _labels(labels: Any, count: int) -> list[str]:
+def label_texts(labels: Any, count: int) -> list[str]:
     values = np.asarray(labels)
     if values.ndim == 2 and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         values = values.argmax(axis=1)
@@ -162,7 +91,7 @@ def _labels(labels: Any, count: int) -> list[str]:
     return [label_text(value) for value in values.ravel().tolist()]
 
 
-def _channels_last(images: np.ndarray) -> np.ndarray:
+def channels_last(images: np.ndarray) -> np.ndarray:
     images = np.asarray(images)  # indexing a plain array is faster than indexing a memmap
     if images.ndim == 3:
         return images[..., None]
@@ -173,17 +102,19 @@ def _channels_last(images: np.ndarray) -> np.ndarray:
     raise InputError(f"Images of shape {images.shape[1:]} have neither 1, 3 nor 4 channels, first or last.")
 
 
-def _extremes(samples: np.ndarray) -> list[np.ndarray]:
+def extremes_of(samples: np.ndarray) -> list[np.ndarray]:
     return [] if samples.dtype == np.uint8 else [np.array([chunk.min(), chunk.max()]) for chunk in chunks(samples)]
 
 
-def _to_bytes(extremes: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+def pixel_converter(extremes: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     """One scale for the whole dataset, so that a dark image stays dark."""
     if not extremes:
         return np.asarray
     values = np.concatenate(extremes)
     low, high = float(values.min()), float(values.max())
-    white = 65535 if values.dtype == np.uint16 and high > 255 else 1 if high <= 1.001 else 255
+    if values.dtype == np.uint16 and high > 255:
+        return np.asarray  # scaled as they are decoded, like 16-bit files
+    white = 1 if high <= 1.001 else 255
     if not -0.001 <= low <= high <= white + 0.001:
         raise InputError(f"Pixels range from {low:g} to {high:g}. Give 0 to 255 or 0 to 1, without normalisation.")
     return lambda image: image if image.dtype == np.uint8 else (image * (255 / white)).round().astype(np.uint8)

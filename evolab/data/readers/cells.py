@@ -1,22 +1,27 @@
-"""The rows of a CSV, TSV or Excel file as text, from its header on."""
+"""The rows of a CSV, TSV, Excel, JSON or list file as text, from its header on."""
 
 import csv
 import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 from evolab.data.readers.arrays import label_text
 from evolab.data.readers.columns import HEADERS, Columns, plain
-from evolab.data.readers.files import composed, is_picture, open_zip
+from evolab.data.readers.files.archives import open_zip
+from evolab.data.readers.files.tree import PICTURE_SUFFIXES, composed, is_picture
+from evolab.data.readers.tables.json_rows import JSON_SUFFIXES, json_rows
+from evolab.data.source import split_named
 from evolab.errors import InputError
 
 HEAD_ROWS = 50
 END = "\uffff"  # read after the last line: an open quote swallows it, as it does every row after the quote
 SEPARATOR_HINT = re.compile(r"sep=.?$")  # Excel's, above the header
+NUMBER = re.compile(r"-?\d+(\.\d*)?")
+LISTED_FILE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
 # Short files are too little evidence to choose among every encoding there is.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -24,13 +29,22 @@ Row = tuple[int, list[str]]
 """A line number and the cells on it."""
 
 
-def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row], str]:
-    """The header; the rows under it, not empty, stripped and as wide as the header; and the separator, if any."""
+def read_cells(
+    file: Path, columns: Columns, is_file: Callable[[str], bool] = is_picture
+) -> tuple[list[str], Iterator[Row], str]:
+    """The header; the rows under it, not empty, stripped and as wide as the header; and the separator, if any.
+
+    A first row with a cell that `is_file` accepts is no header, and one is made up for it.
+    """
     if file.suffix.lower() in (".xlsx", ".xlsm"):
         lines, delimiter = _excel_rows(file, columns), ""
+    elif file.suffix.lower() in JSON_SUFFIXES:
+        lines, delimiter = json_rows(file), ""
     else:
         encoding, delimiter = _text_format(file, columns)
         lines = _text_rows(file, encoding, delimiter)
+        if file.suffix.lower() == ".txt":
+            lines = ((line, _list_cells(cells[0]) if len(cells) == 1 else cells) for line, cells in lines)
     stripped = ((line, _stripped(cells)) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     head = list(islice(rows, HEAD_ROWS))
@@ -38,9 +52,10 @@ def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row], 
         raise InputError(f"{file.name} is empty.")
     start = _header_position([cells for _, cells in head], columns)
     header = head[start][1]
-    if any(map(is_picture, header)):  # a bare list, whose columns speak for themselves
-        spare = iter(["label", "split"])
-        header, start = ["path" if is_picture(cell) else next(spare, "") for cell in header], start - 1
+    if any(map(is_picture, header)) or (
+        any(map(is_file, header)) and not _known_headers(columns) & {*map(plain, header)}
+    ):
+        header, start = _made_up_header(header, is_file), start - 1
 
     def body() -> Iterator[Row]:
         for line, cells in chain(head[start + 1 :], rows):
@@ -55,6 +70,30 @@ def read_cells(file: Path, columns: Columns) -> tuple[list[str], Iterator[Row], 
                 yield line, cells
 
     return header, body(), delimiter
+
+
+def _list_cells(line: str) -> list[str]:
+    """A line of a list such as Caffe's: a file's name, then a label or some numbers, with spaces between them."""
+    listed = LISTED_FILE.fullmatch(line.strip())
+    words = [listed[1], *listed[2].split()] if listed else line.split()
+    if all(map(NUMBER.fullmatch, words[1:])):
+        return words
+    return [listed[1], listed[2]] if listed else [line]
+
+
+def _made_up_header(cells: list[str], is_file: Callable[[str], bool]) -> list[str]:
+    """For a bare list, whose columns speak for themselves. Several numbers are a box or the like, and no label."""
+    header = [f"column {column}" if cell else "" for column, cell in enumerate(cells, 1)]
+    path = cells.index(next(chain(filter(is_picture, cells), filter(is_file, cells))))
+    header[path] = "path"
+    others = [column for column, cell in enumerate(cells) if cell and column != path and not is_picture(cell)]
+    splits = [column for column in others if split_named(cells[column])]
+    if splits and len(others) > 1:
+        header[splits[-1]] = "split"
+        others.remove(splits[-1])
+    if len(others) == 1 or not all(NUMBER.fullmatch(cells[column]) for column in others):
+        header[others[0]] = "label"
+    return header
 
 
 def _stripped(cells: list[str]) -> list[str]:

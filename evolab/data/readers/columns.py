@@ -1,13 +1,12 @@
 """Which column of a table is which."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evolab.data.source import Listing, split_named
+from evolab.data.source import Listing
 from evolab.errors import InputError, unknown
 
 # For each role, the usual headers as `plain` spells them, best first.
@@ -32,6 +31,7 @@ class Columns:
     label: str | None = None
     split: str | None = None
     group: str | None = None
+    auto_group: bool = True
     labelled: bool = True
     features: tuple[str, ...] = ()  # those of a fitted model
 
@@ -66,12 +66,6 @@ class Columns:
 def missing_label(file: str, header: Sequence[str]) -> InputError:
     shown = ", ".join(map(repr, header[:12])) + (", ..." if len(header) > 12 else "")
     return InputError(f"{file} has no column called 'label' among {shown}. Name it with --label-column.")
-
-
-def split_of(cell: str, where: str) -> str:
-    if split := split_named(unicodedata.normalize("NFKC", cell)):
-        return split
-    raise InputError(f"{where} has the split {cell!r}. Write train, validation or test, or rename the column.")
 
 
 def match_features(listing: Listing, features: Sequence[str]) -> Listing:

@@ -155,6 +155,10 @@ def read_numbers(
     return each(lambda row: values[row, index]), [names[column] for column in kept], skipped
 
 
+def is_number(cell: str) -> bool:
+    return _readings(cell) != (None, None)
+
+
 def _readings(cell: str) -> tuple[float | None, float | None]:
     """The cell's value with a decimal point and with a decimal comma, where it has one."""
     cell = unicodedata.normalize("NFKC", cell).lower().translate(_SPELLING)

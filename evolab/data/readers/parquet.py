@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 
 from evolab.data.dataset import Skipped
 from evolab.data.readers.arrays import label_text, labelled
-from evolab.data.readers.columns import Columns, missing_label, split_of
+from evolab.data.readers.columns import Columns, missing_label
+from evolab.data.readers.tables.group_columns import groupings, id_columns, no_features
+from evolab.data.readers.tables.label_columns import refuse_several_labels
+from evolab.data.readers.tables.split_columns import splits_in
 from evolab.data.source import SPLITS, Listing, split_named
 from evolab.errors import InputError
 
@@ -33,29 +37,28 @@ def parquet_listing(files: list[Path], root: Path, columns: Columns) -> Listing:
         roles["label"] = next(iter(classes))
     if "label" not in roles and columns.labelled:
         raise missing_label(files[0].name, schema.names)
-    others = [] if picture else [field for field in schema if field.name not in roles.values()]
+    ids = id_columns([name for name in schema.names if name not in (*roles.values(), *pictures)], columns)
+    others = [] if picture else [field for field in schema if field.name not in (*roles.values(), *ids)]
     others = [field for field in others if not field.name.startswith("__index_level_")]
     is_number = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
     features = [field.name for field in others if any(test(field.type) for test in is_number)]
     if not picture and not features:
         raise InputError(f"{files[0].name} has neither a column of images nor columns of numbers.")
 
-    wanted = [role for role in ("label", "split", "group") if role in roles and columns.labelled]
-    cells: dict[str, list[str]] = {role: [] for role in wanted}
+    group_headers = [roles["group"], *ids] if "group" in roles else ids
+    wanted = [roles[role] for role in ("label", "split") if role in roles] + group_headers
+    cells: dict[str, list[str]] = {header: [] for header in wanted if columns.labelled}
     names, split, counts = list[str](), list[str](), list[int]()
     for file in files:
         with _reading(file) as shard:
             if columns.labelled and _class_names(shard.schema_arrow) != classes:
                 raise InputError(f"{file.name} and {files[0].name} number their classes differently. Save them alike.")
             counts.append(shard.metadata.num_rows)
-            for role in wanted:
-                cells[role] += map(label_text, shard.read([roles[role]]).column(roles[role]).to_pylist())
+            for header, values in cells.items():
+                values += map(label_text, shard.read([header]).column(header).to_pylist())
         stem = file.relative_to(root).with_suffix("").as_posix()
         names += [f"{stem}/{row}" for row in range(counts[-1])]
         split += [splits[file] or "train"] * counts[-1]
-    if "split" in cells:
-        known = {cell: split_of(cell, files[0].name) for cell in dict.fromkeys(cells["split"])}
-        split = [known[cell] for cell in cells["split"]]
 
     def fetch(rows: Sequence[int]) -> Iterator[Any]:
         chosen = np.zeros(len(names), bool)
@@ -66,8 +69,21 @@ def parquet_listing(files: list[Path], root: Path, columns: Columns) -> Listing:
     skipped = [
         Skipped(f"column {field.name}", "does not hold numbers") for field in others if field.name not in features
     ]
-    listing = Listing(names, fetch, split=split, groups=cells.get("group"), columns=features, skipped=skipped)
-    return labelled(listing, cells["label"], classes.get(roles["label"], ())) if columns.labelled else listing
+    listing = Listing(names, fetch, split=split, columns=features, skipped=skipped)
+    if not columns.labelled:
+        return listing
+
+    def where(row: int) -> str:
+        return f"Row {names[row]}"
+
+    listing = labelled(listing, cells[roles["label"]], classes.get(roles["label"], ()))
+    labels = listing.labels or ()
+    if not listing.classes:
+        refuse_several_labels(labels, where)
+    if "split" in roles:
+        split = splits_in(roles["split"], cells[roles["split"]], labels, where) or split
+    groups = groupings({header: cells[header] for header in group_headers}, ids, labels, columns, where)
+    return replace(listing, split=split, groups=groups, skipped=skipped if picture else skipped + no_features(ids))
 
 
 def _rows(file: Path, mask: np.ndarray, picture: str | None, features: list[str]) -> Iterator[Any]:

@@ -1,106 +1,89 @@
-"""Sheets of paths and labels, and sheets of numeric features."""
+"""A sheet that is given as the dataset: one of paths and labels, unless it holds features or pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 
-from evolab.data.readers.cells import HEAD_ROWS, Row, read_cells
-from evolab.data.readers.columns import Columns, missing_label, split_of
-from evolab.data.readers.files import is_picture
-from evolab.data.readers.numbers import read_numbers
-from evolab.data.readers.references import locate
-from evolab.data.source import SPLITS, Listing, Source, each, stamp
+from evolab.data.readers.class_folders import splits_of_paths
+from evolab.data.readers.columns import Columns, missing_label, plain
+from evolab.data.readers.feature_tables import feature_listing
+from evolab.data.readers.files.exclusion import Exclusion
+from evolab.data.readers.files.references import locate
+from evolab.data.readers.files.tree import is_picture
+from evolab.data.readers.numbers import is_number
+from evolab.data.readers.pixel_cells import pixel_column, pixel_listing
+from evolab.data.readers.tables.sheet import Cells, Sheet, complete_roles, open_sheet
+from evolab.data.source import Listing, Source, each, stamp
 from evolab.errors import InputError
 
 
-def sheet_source(file: Path, columns: Columns) -> Source:
+def sheet_source(file: Path, columns: Columns, exclusion: Exclusion) -> Source:
     sheet_stamp = stamp([file], columns)
-    header, body, delimiter = read_cells(file, columns)
-    head = list(islice(body, HEAD_ROWS))
-    if not head:
-        raise InputError(f"{file.name} has a header but no rows.")
-    rows = chain(head, body)
-    roles = _roles(file, header, head, columns)
-    if "path" not in roles:
-        return Source(sheet_stamp, partial(_feature_listing, file, header, rows, delimiter, roles, columns))
-
-    kept = [(line, {role: cells[column] for role, column in roles.items()}) for line, cells in rows]
-    names, files = locate([cells["path"] for _, cells in kept], file)
-    names = [name or f"line {line}" for name, (line, _) in zip(names, kept, strict=True)]
-    listing = _annotated(Listing(names, each(files.__getitem__)), file, kept, roles)
-    if listing.labels:  # in the order of class folders, so that re-sorting a sheet changes no result
-        labels, split, groups = listing.labels, listing.split or ["train"] * len(names), listing.groups
-        order = sorted(range(len(names)), key=lambda row: (SPLITS.index(split[row]), labels[row], names[row]))
-        listing = Listing(
-            [names[row] for row in order],
-            each(lambda row: files[order[row]]),
-            labels=[labels[row] for row in order],
-            split=[split[row] for row in order],
-            groups=groups and [groups[row] for row in order],
-        )
-    return Source(stamp(filter(None, files), sheet_stamp), lambda _: listing)
+    return _source(open_sheet(file, columns), file, sheet_stamp, columns, exclusion)
 
 
-def _roles(file: Path, header: list[str], head: list[Row], columns: Columns) -> dict[str, int]:
-    roles = columns.roles(header)
-    share = [sum(is_picture(cells[column]) for _, cells in head) / len(head) for column in range(len(header))]
+def split_sheets_source(files: Mapping[str, Path], columns: Columns, exclusion: Exclusion) -> Source:
+    """Sheets such as train.csv and test.csv, by their split. One that lacks only the labels is left out."""
+    sheets_stamp = stamp(files.values(), columns)
+    sheets = {split: open_sheet(file, columns) for split, file in files.items()}
+    train = sheets["train"]
+    label = columns.roles(train.header).get("label")
+    unlabelled = [name for column, name in enumerate(train.header) if column != label]
+    sheets = {split: sheet for split, sheet in sheets.items() if sheet is train or sheet.header != unlabelled}
+    for sheet in sheets.values():
+        if sheet.header != train.header:
+            raise InputError(f"{sheet.name} and {train.name} have different headers. Give them the same ones.")
+    rows = ((line, [*cells, split]) for split, sheet in sheets.items() for line, cells in sheet.rows)
+    head = [(line, [*cells, "train"]) for line, cells in train.head]
+    name = " or ".join(sheet.name for sheet in sheets.values())
+    joined = Sheet(name, [*train.header, "split of the sheet"], head, rows, train.delimiter)
+    columns = replace(columns, split=columns.split or joined.header[-1])
+    return _source(joined, files["train"], sheets_stamp, columns, exclusion)
+
+
+def _source(sheet: Sheet, file: Path, sheet_stamp: str, columns: Columns, exclusion: Exclusion) -> Source:
+    single = columns.roles(sheet.header)
+    pixels = None if columns.features else pixel_column(sheet)
+    single = _with_path(sheet, single, columns) if pixels is None else single | {"path": pixels}
+    roles = complete_roles(sheet, single, columns)
+    if columns.labelled and not roles.has_labels:
+        raise missing_label(sheet.name, sheet.header)
+    if pixels is not None:
+        return Source(sheet_stamp, partial(pixel_listing, sheet, roles, columns))
+    if "path" not in single:
+        return Source(sheet_stamp, partial(feature_listing, sheet, roles, columns))
+
+    cells = Cells(sheet, roles).read_all()
+    names, files = locate(cells.of("path"), file, exclusion)
+    names = [name or f"line {line}" for name, line in zip(names, cells.lines, strict=True)]
+
+    def listing(_: Path) -> Listing:
+        rows = cells.annotate(Listing(names, each(files.__getitem__)), columns)
+        if rows.labels is None:
+            return rows
+        return replace(rows, split=rows.split or splits_of_paths(names, rows.labels)).in_order()
+
+    return Source(stamp(filter(None, files), sheet_stamp), listing)
+
+
+def _with_path(sheet: Sheet, single: dict[str, int], columns: Columns) -> dict[str, int]:
+    """The roles, with the column that names the images if one does."""
+    single = dict(single)
+    share = [sheet.share(column, is_picture) for column in range(len(sheet.header))]
     if columns.features:
-        if "path" in roles:
-            roles["id"] = roles.pop("path")
-    elif columns.path is None and max(share) > 0.5 and ("path" not in roles or not share[roles["path"]]):
-        roles["path"] = share.index(max(share))
-    elif "path" not in roles and "id" in roles and len(header) == 1 + columns.labelled:
-        roles["path"] = roles.pop("id")  # id,label: file names without their suffix
-    if not columns.labelled:
-        return roles if "path" not in roles else {"path": roles["path"]}
-    if "label" not in roles:
-        spare = [column for column, name in enumerate(header) if name and column not in roles.values()]
-        if "path" not in roles or len(spare) != 1:
-            raise missing_label(file.name, header)
-        roles["label"] = spare[0]
-    return roles
-
-
-def _annotated(listing: Listing, file: Path, rows: list[tuple[int, dict[str, str]]], roles: dict[str, int]) -> Listing:
-    """With the label, split and group of each row, where the sheet has them."""
-
-    def words(role: str) -> list[str] | None:
-        """Doubled and non-breaking spaces do not make another class."""
-        return [" ".join(cells[role].split()) for _, cells in rows] if role in roles else None
-
-    if "split" in roles:
-        known: dict[str, str] = {}
-        for line, cells in rows:
-            if cells["split"] not in known and cells.get("label"):
-                known[cells["split"]] = split_of(cells["split"], f"Line {line} of {file.name}")
-        listing = replace(listing, split=[known.get(cells["split"], "train") for _, cells in rows])
-    return replace(listing, labels=words("label"), groups=words("group"))
-
-
-def _feature_listing(
-    file: Path,
-    header: list[str],
-    rows: Iterable[Row],
-    delimiter: str,
-    roles: dict[str, int],
-    columns: Columns,
-    scratch: Path,
-) -> Listing:
-    if "id" not in roles and not header[0]:  # the index that pandas and R write
-        roles = roles | {"id": 0}
-    features = [column for column in range(len(header)) if column not in roles.values()]
-    roles = roles if columns.labelled else {role: column for role, column in roles.items() if role == "id"}
-    kept = []
-
-    def feature_cells() -> Iterable[Row]:
-        for line, cells in rows:
-            kept.append((line, {role: cells[column] for role, column in roles.items()}))
-            yield line, [cells[column] for column in features]
-
-    fetch, names, skipped = read_numbers(
-        file.name, [header[column] for column in features], feature_cells(), delimiter, scratch, columns.labelled
-    )
-    row_names = [cells.get("id") or f"row {row}" for row, (_, cells) in enumerate(kept, 1)]
-    return _annotated(Listing(row_names, fetch, columns=names, skipped=skipped), file, kept, roles)
+        if "path" in single:
+            single["id"] = single.pop("path")
+    elif columns.path is None and max(share) > 0.5 and ("path" not in single or not share[single["path"]]):
+        single["path"] = share.index(max(share))
+    elif "path" not in single:
+        # An id beside no feature is a file's name without its suffix.
+        spare = [column for column in range(len(sheet.header)) if column not in single.values()]
+        ids = [column for column in spare if plain(sheet.header[column]).startswith(("id", "image", "img"))]
+        ids = [single["id"]] if "id" in single else [column for column in ids if sheet.share(column, is_number) < 0.5]
+        others = [column for column in spare if column not in ids]
+        is_pair = len(sheet.header) == 1 + columns.labelled
+        if ids and (is_pair or not any(sheet.share(column, is_number) for column in others)):
+            single.pop("id", None)
+            single["path"] = ids[0]
+    return single

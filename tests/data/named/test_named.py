@@ -182,3 +182,22 @@ def test_stanford_dogs_has_the_internet_archive_as_its_second_address():
     assert lists.urls == (f"{home}/lists.tar", f"https://web.archive.org/web/20241221112710id_/{home}/lists.tar")
     assert images.urls == (f"{home}/images.tar", f"https://web.archive.org/web/20250724000413id_/{home}/images.tar")
     assert NAMED["dogs10"].remotes == (images,)
+
+
+@pytest.mark.parametrize("data_is_here", [False, True])
+def test_an_own_folder_with_a_public_name_does_not_lose_silently(write, tmp_path, monkeypatch, data_is_here):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EVOLAB_DATA", "." if data_is_here else "data")
+    own = write("a/0.png", "b/1.png", root="fashion_sample")
+    with pytest.raises(InputError, match=r"Write \./fashion_sample"):
+        load("fashion_sample")
+    assert load("./fashion_sample").classes == ("a", "b")
+    own.rename("mine")
+    assert len(load("fashion_sample").classes) == 10
+
+
+def test_the_public_sets_own_folder_is_no_namesake(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EVOLAB_DATA", ".")
+    write("a/0.png", "b/1.png", root="dogs10")
+    assert load("dogs10").family == "stanford_dogs"

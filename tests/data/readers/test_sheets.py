@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import openpyxl
 import pytest
@@ -38,13 +40,17 @@ UNTIDY = {
     "bare names": CLEAN.replace("img/", ""),
     "ids": CLEAN.replace("img/", "").replace(".png", "").replace("path", "id"),
     "another machine": CLEAN.replace("img/", "C:\\Users\\me\\img\\"),
+    "list with spaces": CLEAN.partition("\n")[2].replace(",", " "),
+    "one-hot": "image, dog, Müller cat\né0, 0, 1\n1, 0, 1\n2, 1.0, 0.0\n3, 1, 0\n",
+    "upload paths": CLEAN.replace("img/", "/data/upload/3/0a1b2c3d-"),
+    "ids and notes": "id,label,note\né0,Müller cat,x\n1,Müller cat,y\n2,dog,\n3,dog,z\n",
     "reordered": "\n".join(["path,label", *CLEAN.splitlines()[:0:-1]]),
 }
 
 
 @pytest.mark.parametrize("kind", UNTIDY)
 def test_an_untidy_sheet_equals_the_clean_one(sheet, kind):
-    clean, untidy = load(sheet(CLEAN)), load(sheet(UNTIDY[kind], "untidy.csv"))
+    clean, untidy = load(sheet(CLEAN)), load(sheet(UNTIDY[kind], "untidy.txt"))
     assert untidy.classes == ("Müller cat", "dog")
     assert (untidy.fingerprint, untidy.skipped) == (clean.fingerprint, ())
 
@@ -63,7 +69,7 @@ def test_excel_and_the_folder_around_a_sheet(sheet):
 
 
 def test_named_columns_give_split_and_groups(sheet):
-    file = sheet("f,k,part,who\nimg/1.png,NA,Train,p\nimg/2.png,None,train,\nimg/3.png,NA,TEST,p\n")
+    file = sheet("f,k,part,who\nimg/1.png,NA,Train,p\nimg/2.png,None,train,q\nimg/3.png,NA,TEST,p\n")
     data = load(file, path_column="f", label_column="K", split_column="part", group_column="who")
     assert data.classes == ("NA", "None")
     assert (data.split.tolist(), data.groups.tolist()) == (["train", "train", "test"], [0, 1, 0])
@@ -88,8 +94,96 @@ def test_absolute_paths_become_relative_names(sheet):
 
 def test_bare_names_that_fit_two_folders_are_refused(sheet, write):
     write("small/é0.png", "small/1.png", "small/2.png", "small/3.png")
-    with pytest.raises(InputError, match="could be those in"):
+    with pytest.raises(InputError, match=r"could be those in .* --exclude 'small'"):
         load(sheet(UNTIDY["bare names"]))
+    assert load(sheet(UNTIDY["bare names"]), exclude="small").fingerprint == load(sheet(CLEAN)).fingerprint
+
+
+def test_json_forms_equal_the_sheet(sheet):
+    rows = [line.split(",") for line in CLEAN.splitlines()[1:]]
+
+    def task(path, label):
+        answer = {"result": [{"from_name": "animal", "value": {"choices": [label]}}]}
+        withdrawn = {"was_cancelled": True, "result": [{"from_name": "animal", "value": {"choices": ["fox"]}}]}
+        return {"data": {"image": path}, "annotations": [answer, withdrawn]}
+
+    forms = {
+        "metadata.jsonl": "\n".join(json.dumps({"file_name": path, "label": [label]}) for path, label in rows),
+        "map.json": json.dumps(dict(rows)),
+        "label_studio.json": json.dumps([task(*row) for row in rows]),
+    }
+    assert {load(sheet(text, name)).fingerprint for name, text in forms.items()} == {load(sheet(CLEAN)).fingerprint}
+    with pytest.raises(InputError, match="one object an image"):
+        load(sheet('{"images": [], "annotations": []}', "coco.json"))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("is_valid", "False False False True", "train train train validation"),
+        ("is_train", "1 1 1 0", "train train train test"),
+        ("Usage", "Training Training Training PublicTest", "train train train test"),
+        ("is_valid", "True True True False", ""),
+    ],
+)
+def test_a_split_column_is_told_by_its_cells(sheet, header, cells, expected):
+    lines = map(",".join, zip(CLEAN.splitlines(), [header, *cells.split()], strict=True))
+    split = load(sheet("\n".join(lines))).split
+    assert " ".join([] if split is None else split) == expected
+
+
+def test_folders_in_the_paths_give_the_split_unless_they_are_the_classes(sheet, write):
+    write("train/0.png", "train/1.png", "test/2.png")
+    assert load(sheet("path,label\ntrain/0.png,a\ntrain/1.png,b\ntest/2.png,a\n")).split[-1] == "test"
+    assert load(sheet("path,label\ntrain/0.png,train\ntest/2.png,test\n")).split is None
+
+
+@pytest.mark.parametrize("cell", ["a b", '"a,b"', "a|c", "\"['a', 'b']\"", '"{""choices"": [""a"", ""b""]}"'])
+def test_several_labels_in_a_cell_are_refused_until_they_are_joined(sheet, cell):
+    text = "path,label\nimg/1.png,a\nimg/2.png,b\nimg/3.png,{}\n"
+    with pytest.raises(InputError, match=r"Line 4 .* several labels .* 'a\+[bc]'"):
+        load(sheet(text.format(cell)))
+    assert load(sheet(text.format("a+b"))).classes == ("a", "a+b", "b")
+
+
+def test_class_names_may_share_words(sheet):
+    assert (
+        len(load(sheet('path,label\nimg/1.png,shark\nimg/2.png,tiger shark\nimg/3.png,"shark, white"\n')).classes) == 3
+    )
+
+
+@pytest.mark.parametrize(("last", "message"), [("1,1", "Line 4 .* several labels, a and b"), ("0,0", "in none of")])
+def test_columns_that_are_not_one_hot_are_read_one_at_a_time(sheet, last, message):
+    file = sheet(f"path,a,b\nimg/1.png,1,0\nimg/2.png,0,1\nimg/3.png,{last}\n")
+    with pytest.raises(InputError, match=f"{message}.* --label-column 'a'"):
+        load(file)
+    assert load(file, label_column="a").classes == ("0", "1")
+
+
+def test_a_row_for_each_label_is_refused(sheet):
+    with pytest.raises(InputError, match="Keep one row an image"):
+        load(sheet(CLEAN + "img/1.png,indoor\nimg/2.png,indoor\nimg/3.png,outdoor\n"))
+
+
+def test_pixels_in_a_cell(sheet):
+    pictures = np.arange(128).reshape(2, 8, 8, 1)
+    cells = [" ".join(map(str, picture.ravel())) for picture in pictures]
+    data = load(sheet(f"emotion,pixels\n1,{cells[0]}\n0,{cells[1]}\n"))
+    assert (data.images.tolist(), data.labels.tolist()) == (pictures.tolist(), [1, 0])
+    with pytest.raises(InputError, match="pixels on line 3"):
+        load(sheet(f"emotion,pixels\n1,{cells[0]}\n0,{cells[1]} 7\n"))
+
+
+def test_a_folder_of_feature_tables_has_its_split_in_their_names(tmp_path):
+    (root := tmp_path / "tables").mkdir()
+    for name, text in {
+        "train": TABLE,
+        "val": "id,width,mass,label\n1,5,6,b\n",
+        "test": "id,width,mass\n2,7,8\n",
+    }.items():
+        (root / f"{name}.csv").write_text(text)
+    data = load(root)
+    assert (data.images.tolist(), data.split.tolist()) == ([*VALUES, [5, 6]], ["train"] * 3 + ["validation"])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +224,7 @@ def test_text_columns_and_incomplete_rows_are_named(sheet):
         (CLEAN.replace("dog", '"dog', 1), "open quote"),
         (CLEAN.replace("dog", "Dog", 1), "differ only in case"),
         (CLEAN.replace(".png", ".jpg"), "were not found"),
-        ("path,label,split\nimg/1.png,a,holdout\n", "Line 2 .* 'holdout'"),
+        ("path,label,split\nimg/1.png,a,spare\n", "Line 2 .* 'spare'"),
     ],
 )
 def test_a_doubtful_sheet_gets_a_message(sheet, content, message):

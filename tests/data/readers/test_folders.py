@@ -1,12 +1,11 @@
 import os
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from evolab.data.load import load, load_unlabelled
-from evolab.data.readers import files
 from evolab.errors import InputError
 
 
@@ -34,11 +33,92 @@ def test_class_folders_give_their_pixels_in_order(pets, picture):
         ("x/seg_train/seg_train/b/1 x/seg_test/seg_test/a/1", [("train", "b"), ("test", "a")]),
         ("a/train/1 a/test/1 b/train/1", [("train", "a"), ("train", "b"), ("test", "a")]),
         ("train/a/1 train/b/1 test/1", [(None, "a"), (None, "b")]),
+        ("train/a/1 train/b/1 eval/a/1", [("train", "a"), ("train", "b"), ("validation", "a")]),
+        ("train/a/1 train/b/1 test/unknown/1", [(None, "a"), (None, "b")]),
+        ("seg_train/a/1 seg_train/b/1 seg_pred/1", [(None, "a"), (None, "b")]),
+        ("positive_test/1 negative_test/1", [(None, "negative_test"), (None, "positive_test")]),
+        ("a_train/1 b_train/1 a_test/1", [("train", "a"), ("train", "b"), ("test", "a")]),
+        ("fold_0/a/1 fold_0/b/2 fold_1/a/3 fold_1/b/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("rig_x/a/1 rig_x/b/2 rig_y/a/3 rig_y/b/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("a/2019/1 a/2020/2 b/2019/3 b/2020/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("0/cam1/1 0/cam2/2 1/cam1/3 1/cam2/4", [(None, "0"), (None, "0"), (None, "1"), (None, "1")]),
+        (
+            "train/day1/a/1 train/day1/b/2 train/day2/a/3 train/day2/b/4 test/b/5",
+            [("train", "a")] * 2 + [("train", "b")] * 2 + [("test", "b")],
+        ),
+        ("a/1 b/1 more/a/1 more/b/1", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("a/1 b/1 no_label/1 Unlabeled/1", [(None, "a"), (None, "b")]),
+        ("label/1 no_label/1", [(None, "label"), (None, "no_label")]),
+        ("skin_prediction/a/1 skin_prediction/b/unsorted/1", [(None, "a"), (None, "b")]),
+        ("mask/1 no_mask/1", [(None, "mask"), (None, "no_mask")]),
+        ("a/1_mask b/1", [(None, "a"), (None, "b")]),
+        ("a/1 a/1_mask a/1_mask_2 b/1 b/1-seg", [(None, "a"), (None, "b")]),
+        ("images/a/1 images/b/1 masks/a/1 masks/b/1", [(None, "a"), (None, "b")]),
+        ("cat.0 cat.1 sea_lion_1 sea_lion_2", [(None, "cat")] * 2 + [(None, "sea_lion")] * 2),
+        ("train/a.0 train/a.1 train/b.0 train/b.1 test/7", [(None, "a")] * 2 + [(None, "b")] * 2),
         ("n02085620-Chihuahua/1 n02110806-basenji/1", [(None, "Chihuahua"), (None, "basenji")]),
     ],
 )
 def test_layouts(write, names, expected):
     assert described(load(write(*(f"{name}.png" for name in names.split())))) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "message", "renamed", "classes"),
+    [
+        ("train/cat train/dog test/cats test/dog", "'cats', which .* has 'cat'", {"test/cats": "test/cat"}, "cat dog"),
+        ("train/a train/b test/0 test/1", "Spell each class alike", {"test/0": "test/a", "test/1": "test/b"}, "a b"),
+        ("train/a train/b unseen/a unseen/b", "Rename it to test", {"unseen": "test"}, "a b"),
+        ("train/a train/b unseen/a unseen/b", "or train2", {"unseen": "train2"}, "a b"),
+        ("cat/in cat/out dog/in dog/out", "part1, part2", {"cat": "part1", "dog": "part2"}, "in out"),
+        (
+            "a/x a/y b/x b/y",
+            "either could be",
+            {"a/x": "a/part1", "a/y": "a/part2", "b/x": "b/part1", "b/y": "b/part2"},
+            "a b",
+        ),
+    ],
+)
+def test_doubtful_folders_are_refused_until_they_are_renamed(write, names, message, renamed, classes):
+    root = write(*(f"{name}/1.png" for name in names.split()))
+    with pytest.raises(InputError, match=message):
+        load(root)
+    for old, new in renamed.items():
+        (root / old).rename(root / new)
+    data = load(root)
+    assert (data.classes, len(data.names)) == (tuple(classes.split()), 4)
+
+
+def test_folds_that_each_hold_a_split_are_read_one_at_a_time(write):
+    root = write(*(f"fold{n}/{split}/{label}/1.png" for n in "12" for split in ("train", "val") for label in "ab"))
+    with pytest.raises(InputError, match="path of one of them"):
+        load(root)
+    assert load(root / "fold1").split.tolist() == ["train", "train", "validation", "validation"]
+
+
+@pytest.mark.parametrize("level", ["", "train/"])
+def test_a_copy_inside_the_dataset_is_read_once(write, tmp_path, level):
+    root = write(*(f"{level}{label}/{n}.png" for label in "ab" for n in range(2)))
+    alone = load(root)
+    shutil.move(shutil.copytree(root, tmp_path / "copy"), root / "photos")
+    data = load(root)
+    assert (data.fingerprint, data.names) == (alone.fingerprint, alone.names)
+    assert data.skipped[0].reason == f"repeats {level}a/0.png"
+
+
+def test_masks_in_a_folder_of_their_own_are_told_by_their_look(write):
+    root = write("good/0.png", "good/1.png", "crack/2.png")
+    (root / "ground_truth").mkdir()
+    Image.fromarray(np.tri(30, 40, dtype=np.uint8) * 255).save(root / "ground_truth/2_mask.png")
+    data = load(root)
+    assert data.classes == ("crack", "good")
+    assert [item.reason for item in data.skipped] == ["is the mask of another picture"]
+
+
+def test_a_class_of_files_without_a_suffix_is_read(pets):
+    (pets / "fox").mkdir()
+    (pets / "dog/5.png").rename(pets / "fox/5")
+    assert load(pets).classes == ("cat", "dog", "fox")
 
 
 def test_numbered_classes_are_in_numeric_order(write):
@@ -97,36 +177,14 @@ def test_size_and_channels(write, picture):
     assert load(write("a/0.jpg", "b/0.jpg", root="large", size=(300, 20))).images.shape == (2, 224, 224, 3)
 
 
-def test_a_zip_equals_its_folder(pets, tmp_path):
-    archive = shutil.make_archive(tmp_path / "pets", "zip", tmp_path, "photos")
-    assert load(archive).fingerprint == load(pets).fingerprint
-    assert load(archive).skipped == ()
-
-
-@pytest.mark.parametrize("name", ["../up.png", "/abs.png", "C:\\x.png", "a\\..\\..\\b.png"])
-def test_archive_paths_that_lead_outside_are_refused(tmp_path, name):
-    with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
-        archive.writestr(name, b"")
-    with pytest.raises(InputError, match="leads outside"):
-        load(tmp_path / "bad.zip")
-
-
-@pytest.mark.parametrize("suffix", ["zip", "npz", "xlsx"])
-def test_archives_that_expand_too_far_are_refused(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(files, "FREE_EXPANSION_BYTES", 1000)
-    with zipfile.ZipFile(tmp_path / f"bomb.{suffix}", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("a/0.png", bytes(2_000_000))
-    with pytest.raises(InputError, match="expands to 2,000,000 bytes"):
-        load(tmp_path / f"bomb.{suffix}")
-
-
 @pytest.mark.parametrize(
     ("names", "options", "message"),
     [
         ("0.png 1.png", {}, "no class folders"),
         ("train/0.png test/1.png", {}, "no class folders"),
+        ("IMG_1.png IMG_2.png DSC_1.png DSC_2.png", {}, "no class folders"),
         ("cat/0.png", {}, "only the class 'cat'"),
-        ("train/Cat/0.png test/cat/0.png", {}, "differ only in case"),
+        ("train/Cat/0.png train/dog/1.png test/Cat/2.png val/Cat/3.png train2/cat/4.png", {}, "differ only in case"),
         ("a/0.png b/0.png", {"size": 0}, "size must be"),
         ("a/0.png b/0.png", {"per_class": "3"}, "per_class must be"),
         ("a/0.png b/0.png", {"label_column": "kind"}, "not a sheet"),

@@ -1,11 +1,12 @@
-"""The files of a folder or zip archive, without system litter."""
+"""The files of a folder, without system litter."""
 
 import os
+import tempfile
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -13,9 +14,6 @@ from evolab.data.source import UnusableError
 from evolab.errors import InputError
 
 MAX_FILES = 5_000_000
-MAX_MEMBER_BYTES = 2**29
-MAX_EXPANSION = 200  # times an archive's size, once that is more than FREE_EXPANSION_BYTES
-FREE_EXPANSION_BYTES = 2**30
 PICTURE_SUFFIXES = tuple(
     f".{suffix}"
     for suffix in "jpg jpeg jpe jfif png webp bmp gif tif tiff ppm pgm pbm heic heif avif jp2".split()  # noqa: SIM905
@@ -32,9 +30,31 @@ class Tree:
     names: list[str]
     raw: Callable[[str], Any]  # a name to something that can be decoded
 
+    def on_disk(self, name: str, scratch: Path) -> Path:
+        """The file itself, or a copy in `scratch` if it lies in an archive."""
+        raw = self.raw(name)
+        if not callable(raw):
+            return Path(raw)
+        copy = Path(tempfile.mkdtemp(dir=scratch), PureWindowsPath(name).name)
+        try:
+            copy.write_bytes(raw())
+        except (UnusableError, zipfile.BadZipFile, zlib.error):
+            raise InputError(f"{name} cannot be read from its archive. Unpack it and give the folder.") from None
+        return copy
+
 
 def is_picture(name: str) -> bool:
     return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def stem_of(name: str) -> str:
+    """A file's own name without its suffix. pathlib takes ten times as long, which tells on 600,000 files."""
+    file = name.rpartition("/")[2]
+    return file.rpartition(".")[0] or file
 
 
 def composed(name: str) -> str:
@@ -51,50 +71,7 @@ def folder_tree(root: Path) -> Tree:
     return Tree(sorted(names, key=composed), lambda name: f"{root}/{name}")
 
 
-def zip_tree(file: Path) -> Tree:
-    """Members are read in place, so nothing in an archive is ever written to disk under its own name."""
-    archive = open_zip(file)
-    members = {member.filename.replace("\\", "/").removeprefix("./"): member for member in archive.infolist()}
-    members = {name: member for name, member in members.items() if name and not any(map(_is_litter, name.split("/")))}
-
-    def read(name: str) -> bytes:
-        if members[name].flag_bits & 1:
-            raise UnusableError("is protected by a password")
-        if members[name].file_size > MAX_MEMBER_BYTES:
-            raise UnusableError(f"is larger than {MAX_MEMBER_BYTES // 2**20} MiB")
-        with archive.open(members[name]) as stream:
-            return stream.read(members[name].file_size)  # a bare read() would inflate past a false size
-
-    parents = {name.rstrip("/").rpartition("/")[0] + "/" for name in members}
-    return Tree(sorted(members.keys() - parents, key=composed), lambda name: partial(read, name))
-
-
-def open_zip(file: Path) -> zipfile.ZipFile:
-    """Open a zip archive (or .npz, or .xlsx) that is within the limits."""
-    try:
-        try:
-            archive = zipfile.ZipFile(file, metadata_encoding="utf-8")  # macOS writes UTF-8 without saying so
-        except UnicodeDecodeError:
-            archive = zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
-        raise InputError(f"{file.name} is damaged, cut short or not a {file.suffix} file. Copy it again.") from None
-    members = archive.infolist()
-    for member in members:
-        path = PureWindowsPath(member.filename)
-        if path.anchor or ".." in path.parts:
-            raise InputError(f"{file.name} holds the path {member.filename!r}, which leads outside it. Pack it again.")
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others inflate without bound
-            raise InputError(f"{file.name} uses an unusual kind of compression. Unpack it and give the folder.")
-    expanded = sum(member.file_size for member in members)
-    if len(members) > MAX_FILES or expanded > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * file.stat().st_size):
-        raise InputError(
-            f"{file.name} expands to {expanded:,} bytes in {len(members):,} files; the limits are {MAX_EXPANSION} "
-            f"times its size and {MAX_FILES:,} files. If you trust it, store it without compression."
-        )
-    return archive
-
-
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER or name.endswith(":Zone.Identifier")
 
 
@@ -104,7 +81,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
         return
     try:
         with os.scandir(folder) as scan:
-            entries = {entry.name: _is_folder(entry) for entry in scan if not _is_litter(entry.name)}
+            entries = {entry.name: _is_folder(entry) for entry in scan if not is_litter(entry.name)}
     except PermissionError:
         raise InputError(f"The folder {prefix or folder} may not be read. Change its permissions or move it.") from None
     if prefix and _holds_reports(folder, entries):

@@ -91,3 +91,18 @@ def test_too_many_pixels_are_refused_from_the_header(picture, side):
 def test_formats_that_run_another_program_are_not_opened(picture):
     with pytest.raises(UnusableError, match="known format"):
         decode(saved(picture(0), "EPS"), None)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("block", [bytes(40), b"II*\0", b"MM\0*\xff\xff\xff\xff", b"no metadata at all"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_picture_with_a_broken_exif_block_is_read_as_stored(picture, kind, block):
+    assert distance(decode(saved(picture(0), kind, exif=b"Exif\0\0" + block, quality=95), None)[0], picture(0)) < 5
+
+
+def test_dicom_and_many_bands_are_named_as_the_cause(picture):
+    with pytest.raises(UnusableError, match="is a DICOM file"):
+        decode(bytes(128) + b"DICM" + bytes(100), None)
+    three_bands = struct.pack("<HHIH", 277, 3, 1, 3)
+    with pytest.raises(UnusableError, match="has 13 bands"):
+        decode(saved(picture(0), "TIFF").replace(three_bands, struct.pack("<HHIH", 277, 3, 1, 13)), None)

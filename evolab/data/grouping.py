@@ -1,0 +1,69 @@
+"""From what a source says about its rows to one group a row."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evolab.data.source import Grouping, Listing
+from evolab.errors import InputError
+
+
+def with_pattern(listing: Listing, pattern: str) -> Listing:
+    """With the groups that a regular expression finds in the files' names. A file without a match joins none."""
+    try:
+        search = re.compile(pattern).search
+    except (re.error, TypeError) as error:
+        raise InputError(f"The group pattern {pattern!r} is not a regular expression: {error}.") from None
+    files = [name.rpartition("/")[2] for name in listing.names]
+    values = [_group_name(match) if match else "" for match in map(search, files)]
+    if files and not any(values):
+        raise InputError(
+            f"The group pattern '{pattern}' matches no file's name, such as {files[0]!r}. It is a regular expression "
+            r"that is searched in the name without its folders, such as '^(patient\d+)_'."
+        )
+    reason = f"their names give the same match of the pattern '{pattern}'"
+    if unmatched := values.count(""):
+        reason += f" (it does not match {unmatched:,} of the {len(values):,} names)"
+    return replace(listing, groups=[Grouping(reason, values), *listing.groups])
+
+
+def joined_groups(groupings: Sequence[Grouping], rows: Sequence[int]) -> tuple[np.ndarray | None, str]:
+    """The group of each of `rows`, numbered in order of appearance, and the phrase that says why they are grouped."""
+    group_of, reasons = None, []
+    for grouping in groupings:
+        numbers = _numbered([grouping.values[row].casefold() or row for row in rows])
+        if grouping.guessed and numbers.max() == len(rows) - 1:  # it ties no two rows
+            continue
+        group_of = numbers if group_of is None else _join(group_of, numbers)
+        reasons.append(grouping.reason)
+    return group_of, ", or ".join(dict.fromkeys(reasons))
+
+
+def group_names(groupings: Sequence[Grouping], count: int) -> list[str]:
+    """Each row's first value, or "". Of several spellings that differ in case, one stands for all."""
+    names = [""] * count
+    for grouping in groupings:
+        spelling = {value.casefold(): value for value in sorted(set(grouping.values), reverse=True)}
+        names = [name or spelling[value.casefold()] for name, value in zip(names, grouping.values, strict=True)]
+    return names
+
+
+def _group_name(match: re.Match[str]) -> str:
+    return next(filter(None, match.groups()), match[0])
+
+
+def _numbered(values: Sequence[object]) -> np.ndarray:
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
+
+
+def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The smallest groups that part neither a group of `first` nor one of `second`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(first)
+    links = coo_array((np.ones(count), (first, second + count)), shape=(2 * count, 2 * count))
+    return _numbered(connected_components(links, directed=False)[1][first].tolist())

@@ -1,0 +1,72 @@
+"""Segmentation masks that lie among a dataset's pictures."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from evolab.data.decode.pixels import decode
+from evolab.data.readers.files.tree import Tree, folder_of, is_picture, stem_of
+from evolab.data.source import UnusableError
+
+_WORD = r"(?:masks?|seg|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?|trimaps?)"
+_HINTS = ("mask", "seg", "gt", "truth", "label", "annotation", "trimap")
+_MARK = re.compile(rf"[ _.-]{_WORD}(?:[ _.-]?\d+)?$|^{_WORD}[ _.-]")
+_MASK_FOLDER = re.compile(rf"(?:.*[ _-])?{_WORD}|segmentation\w+")
+_PICTURE_FOLDER = re.compile(r"(?:.*[ _-]|jpeg)?(?:images?|imgs?|photos?|frames?|scans?)")
+SAMPLE = 5
+FLAT_SHARE = 0.85
+
+
+def find_masks(tree: Tree) -> set[str]:
+    """The pictures that are named as another picture's mask.
+
+    "mask" may also be a class, with files that are numbered like those of the other classes. So where the names
+    alone leave a doubt, a few of the files have to look like masks too.
+    """
+    text = "\n".join(tree.names).lower()
+    if not any(hint in text for hint in _HINTS):
+        return set()
+    pictures = list(filter(is_picture, tree.names))
+    mask_folders = {
+        folder: any(map(_MASK_FOLDER.fullmatch, folder.lower().split("/"))) for folder in set(map(folder_of, pictures))
+    }
+    originals: dict[str, dict[str, str]] = {}  # by stem, then by folder
+    suspects = []
+    for name in pictures:
+        folder, stem = folder_of(name), stem_of(name).lower()
+        own = _MARK.sub("", stem)
+        if own != stem or mask_folders[folder]:
+            suspects.append((name, folder, own))
+        if own == stem:
+            originals.setdefault(stem, {})[folder] = name
+    masks: set[str] = set()
+    doubtful: dict[str, dict[str, str]] = {}  # by folder: each suspect's original
+    for name, folder, stem in suspects:
+        others = {place: other for place, other in originals.get(stem, {}).items() if other != name}
+        if folder in others or (mask_folders[folder] and any(_are_paired(folder, place) for place in others)):
+            masks.add(name)
+        elif others:
+            doubtful.setdefault(folder, {})[name] = next(iter(others.values()))
+    for pairs in doubtful.values():
+        sample = list(pairs.items())[:SAMPLE]
+        if 2 * sum(_is_flat(tree, mask) and not _is_flat(tree, other) for mask, other in sample) > len(sample):
+            masks.update(pairs)
+    return masks
+
+
+def _are_paired(masks: str, pictures: str) -> bool:
+    """Whether the two paths differ only as "masks" does from "images"."""
+    first, second = masks.lower().split("/"), pictures.lower().split("/")
+    return len(first) == len(second) and all(
+        one == other or (_MASK_FOLDER.fullmatch(one) and _PICTURE_FOLDER.fullmatch(other))
+        for one, other in zip(first, second, strict=True)
+    )
+
+
+def _is_flat(tree: Tree, name: str) -> bool:
+    """Whether a few shades fill nearly all of the picture."""
+    with suppress(UnusableError):
+        shades = decode(tree.raw(name), None)[0].mean(axis=2).astype(np.int64) // 8
+        return bool(np.sort(np.bincount(shades.ravel()))[-4:].sum() > FLAT_SHARE * shades.size)
+    return False
