@@ -59,8 +59,9 @@ def fit(
 
 def predict(
     model: ModelPath,
-    path: Annotated[str, Argument(help="An image, a folder, a zip, a sheet of paths, or a feature table.")],
+    path: Annotated[str, Argument(help="An image, a folder, an archive, a sheet of paths, or a feature table.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="The CSV to write. [default: print it]")] = None,
+    exclude: o.Exclude = None,
     trust: o.Trust = None,
     force: o.Force = False,
 ) -> None:
@@ -69,7 +70,7 @@ def predict(
 
     check_free(out, force)
     _allow_plugins(model, trust)
-    rows = predictions(model, path, trust or ())
+    rows = predictions(model, path, trust or (), exclude or ())
     write_csv(rows, out, force)
     if out:
         show(f"Wrote {len(rows) - 1:,} rows to {out}.")

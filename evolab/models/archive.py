@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from evolab.data.dataset import FULL_RANGE, PixelRange
 from evolab.errors import InputError, is_out_of_memory
 from evolab.folders import replacing
 from evolab.learners.base import Learner
@@ -28,16 +29,24 @@ MAX_BYTES = 16 * 2**30
 class Saved:
     model: Learner
     columns: tuple[str, ...]  # the features of a table, by name
+    pixel_range: PixelRange | None  # how pictures of more than 8 bits were scaled, if there were any
 
 
-def save_model(model: Learner, path: str | Path, columns: Sequence[str] = ()) -> None:
-    """Write a fitted learner, with its preprocessing, class names and any pretrained weights."""
+def save_model(
+    model: Learner, path: str | Path, columns: Sequence[str] = (), pixel_range: PixelRange | None = None
+) -> None:
+    """Write a fitted learner, with its preprocessing, class names and any pretrained weights.
+
+    Pass the dataset's `columns` and `pixel_range`, so that `evolab predict` reads new samples in the same way.
+    """
     if not isinstance(model, Learner):
         raise InputError(f"Only evolab's learners can be saved, not a {type(model).__name__}.")
     check_is_fitted(model)
     names = [str(name) for name in columns or getattr(model, "feature_names_in_", ())]
     encoder = Encoder()
     manifest = {"format": FORMAT, "columns": names, "model": encoder.encode(model), "libraries": encoder.libraries}
+    if pixel_range is not None:
+        manifest["pixel_range"] = list(map(int, pixel_range))
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in {MANIFEST: json.dumps(manifest).encode(), **encoder.parts()}.items():
@@ -62,7 +71,7 @@ def read_saved(path: Path, trust: Sequence[str] = ()) -> Saved:
             model = Decoder(archive.read, trust).decode(manifest["model"])
         if changed:
             _try_out(model)
-        return Saved(model, tuple(manifest["columns"]))
+        return Saved(model, tuple(manifest["columns"]), _pixel_range(manifest))
     except Exception as error:
         if is_out_of_memory(error):
             raise InputError(f"There is not enough memory to load {path}. Close other programs.") from error
@@ -83,6 +92,15 @@ def _manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     if manifest["format"] > FORMAT:
         raise InputError(f"{path} has format {manifest['format']}; this evolab reads up to {FORMAT}. Upgrade evolab.")
     return format_1.upgraded(manifest, archive.read) if manifest["format"] == 1 else manifest
+
+
+def _pixel_range(manifest: dict[str, Any]) -> PixelRange | None:
+    if "pixel_range" not in manifest:
+        return FULL_RANGE if manifest["format"] == 1 else None  # format 1 knew no other range
+    black, white = map(int, manifest["pixel_range"])
+    if black >= white:
+        raise ValueError("its pixel range is empty")
+    return black, white
 
 
 def _try_out(model: Learner) -> None:

@@ -50,7 +50,7 @@ def read_cells(
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise InputError(f"{file.name} is empty.")
-    start = _header_position([cells for _, cells in head], columns)
+    start = _header_position([cells for _, cells in head], columns, is_file)
     header = head[start][1]
     if any(map(is_picture, header)) or (
         any(map(is_file, header)) and not _known_headers(columns) & {*map(plain, header)}
@@ -108,13 +108,13 @@ def _known_headers(columns: Columns) -> set[str]:
     return {*usual, *map(plain, [*columns.named.values(), *columns.features])}
 
 
-def _header_position(rows: list[list[str]], columns: Columns) -> int:
+def _header_position(rows: list[list[str]], columns: Columns, is_file: Callable[[str], bool]) -> int:
     """The first row that is about as full as the table, and for choice has a known header: titles are neither."""
     filled = [sum(map(bool, cells)) for cells in rows]
     usual = Counter(reversed(filled)).most_common(1)[0][0]
-    known = _known_headers(columns)
+    known = _known_headers(columns) - {"y"}  # which is also a cell that says yes
     full = [row for row, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))]
-    first_data = next((row for row in full if any(map(is_picture, rows[row]))), len(rows))
+    first_data = next((row for row in full if any(map(is_file, rows[row]))), len(rows))
     return next((row for row in full if row < first_data and known & set(map(plain, rows[row]))), full[0])
 
 

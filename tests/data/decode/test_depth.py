@@ -1,11 +1,13 @@
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from evolab.data.load import load, load_unlabelled
+from evolab.models.archive import read_saved
 
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)
 
@@ -60,3 +62,20 @@ def test_a_lot_does_not_follow_the_datasets_range(tmp_path):
     assert before.pixel_range != after.pixel_range
     assert before.lots.tolist() == after.lots[:2].tolist()
     assert before.lots[0] != before.lots[1]
+
+
+@pytest.mark.usefixtures("project")
+def test_a_model_scales_new_files_as_it_did_its_own(cli, tmp_path):
+    for row in range(6):
+        scans = save(tmp_path / "scans" / f"part{row}", bright=RAMP * (4000 + row), dark=RAMP * (800 + row))
+    assert cli("fit", str(scans.parent), "--learner", "random_forest", "--no-auto-group", "--out", "m")[0] == 0
+    assert read_saved(Path("m")).pixel_range == (0, 4095)
+    # By their own range, these would be as bright as the brightest.
+    new = save(tmp_path / "new", a=RAMP * 1000, unwanted=RAMP * 900)
+    status, printed = cli("predict", "m", str(new), "--exclude", "unwanted")
+    assert (status, "a/1.tif,dark" in printed, "unwanted" in printed) == (0, True, False)
+
+
+def test_a_model_of_format_1_keeps_the_full_range():
+    file = Path(__file__).parents[2] / "formats/1/models/random_forest.pixels.evolab"
+    assert read_saved(file).pixel_range == (0, 65535)

@@ -146,6 +146,10 @@ def test_several_labels_in_a_cell_are_refused_until_they_are_joined(sheet, cell)
     assert load(sheet(text.format("a+b"))).classes == ("a", "a+b", "b")
 
 
+def test_a_label_y_is_not_taken_for_the_header(sheet):
+    assert load(sheet("id,smiles\n1,n\n2,y\n3,n\n")).labels.tolist() == [0, 0, 1]
+
+
 def test_class_names_may_share_words(sheet):
     assert (
         len(load(sheet('path,label\nimg/1.png,shark\nimg/2.png,tiger shark\nimg/3.png,"shark, white"\n')).classes) == 3
