@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +40,8 @@ class Dataset:
     pixel_range: PixelRange | None = None  # None if no picture has more than 8 bits
     family: str | None = None  # the public set that the images are cut from
     auto_group: bool = True  # whether the audit ties related photos, and not only copies
+    # Where a `size` was asked for, decodes the same rows without it.
+    at_default_size: Callable[[], "Dataset"] | None = field(default=None, repr=False)
 
     @cached_property
     def fingerprint(self) -> str:

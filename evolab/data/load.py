@@ -86,7 +86,12 @@ def load(
             "measurements or ids. evolab classifies: name a column of classes with --label-column."
         )
     family = found.family or _family(name)
-    return replace(dataset, family=family, auto_group=auto_group)
+
+    def at_default_size() -> Dataset:
+        with _system_errors():
+            return decoded(name, chosen, replace(request, shape=None, lots=False))
+
+    return replace(dataset, family=family, auto_group=auto_group, at_default_size=at_default_size if size else None)
 
 
 def load_unlabelled(

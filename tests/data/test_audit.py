@@ -69,7 +69,7 @@ def test_another_colour_is_another_picture():
 
 
 def test_units_join_copies_and_groups(tmp_path):
-    (tmp_path / "table.csv").write_text("w,label,group\n1,a,p\n2,a,p\n2,a,q\n3,a,q\n4,b,r\n4.001,a,\n")
+    (tmp_path / "table.csv").write_text("w,label,group\n1,a,p\n2,a,p\n2,a,q\n3,a,q\n4,b,r\n4.001,a,s\n")
     found = audit(load(tmp_path / "table.csv"))
     assert found.duplicates == ((1, 2),)
     assert found.units.tolist() == [0, 0, 0, 0, 1, 2]

@@ -96,4 +96,16 @@ def _ids(dataset: Dataset) -> dict[str, np.ndarray]:
     ids = {"copies": components([exact, distinct[without_uniform_classes(near, dataset.labels[distinct])]], count)}
     if dataset.auto_group:
         ids["names"] = components([variant_links(dataset.names, dataset.labels)], count)
+        ids["pixels"] = _scenes(dataset, exact)
     return ids
+
+
+def _scenes(dataset: Dataset, exact: np.ndarray) -> np.ndarray:
+    from evolab.data.audit.scenes import scene_links
+
+    images = dataset.images
+    if dataset.at_default_size:  # a small `size` must not hide what the photos show
+        original = dataset.at_default_size()
+        images = original.images if original.names == dataset.names else images
+    distinct = np.flatnonzero(exact[:, 0] == exact[:, 1])
+    return components([exact, distinct[scene_links(take(images, distinct), dataset.labels[distinct])]], len(exact))

@@ -1,0 +1,31 @@
+"""Work in batches on all cores, with results that do not depend on how many there are."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from evolab.machine import cores
+
+MAX_THREADS = 8  # more would only wait for the interpreter
+Result = TypeVar("Result")
+
+
+def batches(items: np.ndarray, size: int) -> list[np.ndarray]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def on_all_cores(work: Callable[[np.ndarray], Result], parts: Sequence[np.ndarray], doing: str) -> Iterator[Result]:
+    """The result for each part, in order. A progress bar appears if that takes long."""
+    threads = min(cores(), MAX_THREADS)
+    progress = tqdm(total=sum(map(len, parts)), desc=f"Audit: {doing}", delay=2, leave=False, disable=None)
+    # One thread for each matrix product fixes the order of its sums.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool, progress:
+        for start in range(0, len(parts), 16 * threads):  # so that few results wait, and Ctrl-C is heard soon
+            running = parts[start : start + 16 * threads]
+            for part, result in zip(running, pool.map(work, running), strict=True):
+                progress.update(len(part))
+                yield result
