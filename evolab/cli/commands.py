@@ -6,6 +6,7 @@ import typer
 
 from evolab.cli import housekeeping, models, reviews, studies
 
+HELP = {"help_option_names": ["-h", "--help"]}
 COMMANDS: dict[str, Callable[..., None]] = {
     "compare": studies.compare,
     "study": studies.study,
@@ -26,10 +27,11 @@ def application(only: str | None) -> typer.Typer:
     app = typer.Typer(
         help=None if only else "Learn whether one method really beats another on your images.",
         no_args_is_help=True,
+        context_settings=HELP,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
     for name in [only] if only else COMMANDS:
-        app.command(name)(COMMANDS[name])
+        app.command(name, context_settings=HELP)(COMMANDS[name])
     return app

@@ -35,7 +35,7 @@ def check(
     strict: Annotated[bool, Option("--strict", help="Also fail a report that has an earlier rendering.")] = False,
 ) -> None:
     """Check reports against the study files, learners and data."""
-    from evolab.report.folder import index_is_stale, write_index
+    from evolab.report.folder import index_is_stale, keep_edited_index, write_index
     from evolab.report.placement import REPORTS, is_scratch
     from evolab.report.record import RESULTS
     from evolab.report.rewrite import rewrite_report
@@ -50,6 +50,7 @@ def check(
                 show(f"Rendered {folder} again.")
             statuses.append(print_check(folder, strict=strict))
     if not folders and rewrite:
+        keep_edited_index(REPORTS)
         write_index(REPORTS)
     if not folders and index_is_stale(REPORTS):
         show(f"{REPORTS / 'README.md'} is out of date. `evolab check --rewrite` writes it again.")

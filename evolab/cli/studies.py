@@ -50,7 +50,7 @@ def study(
     asked = {"data": data, "out": out, "only": only, "set": changes or [], "seed": seed, "quick": quick}
     report = lab.run(name, **asked, confirm=confirm, device=device, jobs=jobs, ray=ray, force=force)  # type: ignore[arg-type]
     _print_report(report)
-    raise Exit(bool(report.failures))
+    raise Exit(not report.complete)
 
 
 def compare(
@@ -108,7 +108,7 @@ def compare(
         show(f"Take it home: {shlex.join(fit)}")
     elif found["advised"]:
         show("No model is worth taking home yet, since the best is not shown to beat guessing. More images may help.")
-    raise Exit(bool(report.failures))
+    raise Exit(not report.complete)
 
 
 def new(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evolab.report.record import Record
 from evolab.study.nones import NULL, WORD
 
 Change = tuple[str, Any, Any]
@@ -23,6 +24,10 @@ def changes(old: Any, new: Any, path: str = "") -> Iterator[Change]:
 def setting_changes(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
     """Between two studies. Format 1 did not keep how "none" was spelled, so that is no change."""
     return [change for change in changes(old, new) if _spelled_alike(change[1]) != _spelled_alike(change[2])]
+
+
+def new_revision(part: str, revision: int, record: Record) -> str:
+    return f"{part} has revision {revision} here, and had {record.revision_of(part)} in evolab {record.evolab}"
 
 
 def some(keys: list[str]) -> str:

@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 from evolab.data.named.catalogue import NAMED
 from evolab.errors import InputError, UnavailableError
 from evolab.folders import cache_home, data_folder
-from evolab.report.changes import setting_changes, some
+from evolab.report.changes import new_revision, setting_changes, some
 from evolab.report.collect import splits_digest
 from evolab.report.data_rules import changed_rules
 from evolab.report.edits import edited_evidence, edited_rendering, outdated_rendering
+from evolab.report.format1.record import ran_as_average
 from evolab.report.placement import study_source
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
-from evolab.study.files import StudyFile, read_study
+from evolab.study.files import StudyFile, find_study, read_study
 from evolab.study.inputs import load_dataset
 from evolab.study.lineup import resolve_specs
 from evolab.study.options import Options, portable
@@ -48,18 +49,27 @@ def check_report(
     record = evidence.record
     if options in (None, Options()):
         options = record.options
+    source = source or study_source(folder, record)
     try:
-        file = read_study(source or study_source(folder, record), options)
-        return [*differences, *_changed_inputs(file, evidence), *_changed_data(file, evidence)]
+        find_study(source)
+    except InputError:
+        return [*differences, f"there is no study file {source} here; check from the folder where it was run"]
+    try:
+        file = read_study(source, options)
+        return [*differences, *_changed_inputs(file, evidence, strict), *_changed_data(file, evidence)]
     except InputError as error:
         return [*differences, f"the study cannot be read any more: {error}"]
 
 
-def _changed_inputs(file: StudyFile, evidence: Evidence) -> Iterator[str]:
+def _changed_inputs(file: StudyFile, evidence: Evidence, strict: bool) -> Iterator[str]:
     record, specs = evidence.record, resolve_specs(file)
-    found = list(_changed_methods(specs, evidence))
-    if keys := [key for key, _, _ in setting_changes(record.definition, portable(file.table))]:
-        found.insert(0, f"the study has changed at {some(keys)}")
+    found = list(_changed_methods(specs, evidence, strict))
+    keys = [key for key, _, _ in setting_changes(record.definition, portable(file.table))]
+    misread = [key for key in keys if ran_as_average(record.definition, key)]
+    if misread:
+        found.insert(0, f'evolab {record.evolab} ran "average" where {some(misread)} says "none", so run it again')
+    if edited := [key for key in keys if key not in misread]:
+        found.insert(0, f"the study has changed at {some(edited)}")
     yield from found
     present = {portable(path): own for spec in specs.values() for path, own in named_files(spec).items()}
     for path, stated in record.inputs.items():
@@ -75,7 +85,7 @@ def _changed_inputs(file: StudyFile, evidence: Evidence) -> Iterator[str]:
             yield f"the splits of protocol {name} have changed"
 
 
-def _changed_methods(specs: dict[str, Spec], evidence: Evidence) -> Iterator[str]:
+def _changed_methods(specs: dict[str, Spec], evidence: Evidence, strict: bool) -> Iterator[str]:
     record = evidence.record
     reported = dict.fromkeys(name for facts in record.protocols.values() for name in facts.learners)
     methods = {name: method_of(specs[name]) for name in reported if name in specs}
@@ -83,16 +93,16 @@ def _changed_methods(specs: dict[str, Spec], evidence: Evidence) -> Iterator[str
     if edited:
         yield f"the source code has changed for {some(edited)}"
     if unknown := [name for name, method in methods.items() if method.source and name not in record.plugins]:
-        say(f"Not checked: the source code of {some(unknown)}, which this report does not record.")
+        unrecorded = f"the source code of {some(unknown)} is not recorded in this report until its study runs again"
+        if strict:
+            yield unrecorded
+        else:
+            say(f"Not checked: {unrecorded}.")
     methods = {name: method for name, method in methods.items() if name not in edited}
     for part, revision in revisions_of(evidence.study, methods.values()).items():
-        recorded = record.revisions.get(part, 1)  # format 1 names only its learners
-        if recorded != revision:
+        if record.revision_of(part) != revision:
             users = [name for name, method in methods.items() if part in method.parts] or list(methods)
-            yield (
-                f"{part} has revision {revision} here, and had {recorded} in evolab {record.evolab}, "
-                f"so the results have changed for {some(users)}"
-            )
+            yield f"{new_revision(part, revision, record)}, so the results have changed for {some(users)}"
 
 
 def _changed_data(file: StudyFile, evidence: Evidence) -> Iterator[str]:

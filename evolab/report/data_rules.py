@@ -11,7 +11,7 @@ import numpy as np
 from evolab.data.audit.findings import audit
 from evolab.data.dataset import Dataset
 from evolab.data.rows import take
-from evolab.report.changes import some
+from evolab.report.changes import new_revision, some
 from evolab.report.record import Evidence
 from evolab.study.nones import NONE_WORDS
 from evolab.study.protocols import make_splits
@@ -23,10 +23,11 @@ SPLITS_TRIED = 10
 
 def changed_rules(evidence: Evidence, dataset: Dataset) -> Iterator[str]:
     record = evidence.record
+    if dataset.images.ndim != 4:
+        return
     for rule, outcome in ((GROUPING, _regrouped), (MIRRORING, _remirrored)):
-        recorded = record.revisions.get(rule, 1)
-        if dataset.images.ndim == 4 and recorded != REVISIONS[rule] and (change := outcome(evidence, dataset)):
-            yield f"{rule} has revision {REVISIONS[rule]} here, and had {recorded} in evolab {record.evolab}, so {change}"
+        if record.revision_of(rule) != REVISIONS[rule] and (change := outcome(evidence, dataset)):
+            yield f"{new_revision(rule, REVISIONS[rule], record)}, so {change}"
 
 
 def _regrouped(evidence: Evidence, dataset: Dataset) -> str:

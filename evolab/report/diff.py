@@ -17,6 +17,7 @@ from evolab.report.sentences import interval, verdict
 from evolab.stats.comparison import compare
 from evolab.stats.design import Design, Results
 from evolab.stats.metrics import per_class
+from evolab.study.digests import digest
 
 SETTINGS_SHOWN = 15
 CLASSES_SHOWN = 3
@@ -31,11 +32,12 @@ class Diff:
 
 @dataclass(frozen=True)
 class Side:
+    folder: Path
     results: dict[str, Any]
     evidence: Evidence
 
     def digest(self, protocol: str, learner: str) -> str:
-        return self.results["files"][predictions_path(protocol, learner)]
+        return digest((self.folder / predictions_path(protocol, learner)).read_bytes())
 
     def score(self, protocol: str, learner: str, metric: str) -> float:
         figure = self.results["protocols"][protocol]["learners"][learner][metric]
@@ -45,7 +47,7 @@ class Side:
 def diff_reports(pairs: dict[str, tuple[Path | None, Path | None]]) -> Diff:
     """Old and new folder by name; None where a study has no report on that side."""
     sides = {
-        name: [Side(read_results(folder), read_evidence(folder)) if folder else None for folder in pair]
+        name: [Side(folder, read_results(folder), read_evidence(folder)) if folder else None for folder in pair]
         for name, pair in pairs.items()
     }
     # Every changed learner is one more chance of a false alarm, in whichever study it is.

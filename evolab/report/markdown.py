@@ -15,6 +15,9 @@ from evolab.report.pictures import mistake_path, mistakes
 from evolab.report.record import Evidence, ProtocolFacts
 from evolab.report.suspects import suspects
 from evolab.study.options import command
+from evolab.study.protocols import sealed_rows
+
+SWOLLEN_SEAL = 0.1
 
 
 def render(template: str, **values: Any) -> str:
@@ -84,6 +87,10 @@ def notices(evidence: Evidence) -> list[str]:
         found.append("**Confirmation.** The primary question, on the sealed hold-out and with fresh seeds.")
     elif evidence.study.sealed:
         found.append(f"A sealed hold-out of {evidence.study.sealed:.0%} is unused here; `--confirm` evaluates it.")
+    if evidence.study.sealed and evidence.layout.lots is not None:
+        share = len(sealed_rows(evidence.layout, evidence.study.sealed)) / np.sum(~evidence.layout.official_test)
+        if share > evidence.study.sealed + SWOLLEN_SEAL:
+            found.append(f"The seal holds {share:.0%} of the images, since it takes related ones whole or not at all.")
     if changes := [*record.options.set, *([f"seed={record.options.seed}"] * (record.options.seed is not None))]:
         found.append(f"**Overrides:** {listing(map(code, changes), most=99)}.")
     if record.options.only:

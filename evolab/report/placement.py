@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from evolab.report.record import RESULTS, Record, read_results, record_of
 from evolab.study.files import StudyFile, find_study
 from evolab.study.options import Options
 from evolab.study.progress import say
+from evolab.study.revisions import PARTS, SEAL
 
 REPORTS = Path("reports")
 INCOMPLETE = ".incomplete"
@@ -26,6 +28,8 @@ def destination(file: StudyFile, stand_in: str | None, out: Path | None, force: 
     """`out`, or else the run's own folder under reports/. Called before any training, so a refusal costs nothing."""
     if out and not force and (why := _mismatch(out, file, stand_in)):
         raise InputError(f"{out} holds a report {why}. {ADVICE}")
+    if file.options.confirm and not force:
+        _check_seal(own_folder(replace(file, options=msgspec.structs.replace(file.options, confirm=False)), stand_in))
     folder = out or own_folder(file, stand_in, force)
     check_usable(folder, force)
     return folder
@@ -67,7 +71,7 @@ def check_usable(folder: Path, force: bool) -> None:
         raise InputError(f"{folder} cannot be a report folder: a file is in its way.")
     for name in (RESULTS, "README.md"):
         if not force and (folder / name).exists() and held_record(folder) is None:
-            raise InputError(f"{folder / name} is not part of a report that this evolab can read. {ADVICE}")
+            raise InputError(f"{folder / name} is damaged, as by a merge conflict, or is not evolab's. {ADVICE}")
 
 
 def sparing(folder: Path, failed: Collection[str], left_out: Collection[str] = ()) -> Path:
@@ -108,6 +112,15 @@ def held_record(folder: Path) -> Record | None:
     with suppress(InputError, msgspec.ValidationError, LookupError, TypeError, AttributeError):
         return record_of(read_results(folder))
     return None
+
+
+def _check_seal(explored: Path) -> None:
+    old = held_record(explored)
+    if old and old.definition.get("sealed") and old.revision_of(SEAL) != PARTS[SEAL]:
+        raise InputError(
+            f"{explored} is from evolab {old.evolab}, which sealed other images, so it has already used images that "
+            "are sealed now. Confirm it with that version, or on new data. --force confirms it regardless."
+        )
 
 
 def _is_anothers(folder: Path, plain: Path, file: StudyFile, stand_in: str | None) -> bool:

@@ -88,6 +88,9 @@ class Record(Struct, frozen=True):
     inputs: dict[str, str]  # fingerprints of files that the study names
     pictures: list[str]
 
+    def revision_of(self, part: str) -> int:
+        return self.revisions.get(part, 1)  # format 1 names only its learners
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -130,6 +133,8 @@ def read_results(folder: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"There is no report in {folder}: it has no {RESULTS}.") from error
     except (ValueError, KeyError, TypeError) as error:
+        if b"\n<<<<<<<" in (folder / RESULTS).read_bytes():
+            raise InputError(f"{folder / RESULTS} has a merge conflict. Run its study again with --force.") from error
         raise InputError(f"{folder / RESULTS} is damaged, or was not written by evolab.") from error
     if version not in range(1, FORMAT + 1):
         raise InputError(f"{folder} has report format {version}, and this evolab reads up to {FORMAT}. Upgrade evolab.")

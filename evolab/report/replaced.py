@@ -15,9 +15,10 @@ from evolab.study.progress import say
 REPLACED = ".replaced"
 
 
-def keep(folder: Path, names: Iterable[str]) -> Path:
-    """Copy these files of `folder` to the next .replaced/NAME/N beside it. The caller holds the folder's lock."""
-    history = sibling(folder, REPLACED) / folder.resolve().name
+def keep(folder: Path, names: Iterable[str], home: Path | None = None) -> Path:
+    """Copy these files of `folder` to the next .replaced/NAME/N beside it, or beside `home`. Hold its lock."""
+    home = home or folder
+    history = sibling(home, REPLACED) / home.resolve().name
     scratch = history / ".partial"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
@@ -42,4 +43,4 @@ def warn_of_edits(kept: Path) -> None:
     with suppress(InputError, LookupError, TypeError):
         edits = edited_rendering(kept, read_results(kept), read_evidence(kept))
         if any(edit.startswith(f"{README} was edited") for edit in edits):
-            say(f"Your edits are in {kept / README}. Text under `notes` in the study file appears in every report.")
+            say(f'Your edits are in {kept / README}. Add notes = ["..."] to the study to have them in its report.')

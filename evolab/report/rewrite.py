@@ -8,6 +8,7 @@ from evolab.report.edits import EVIDENCE_FOLDERS, edited_evidence
 from evolab.report.folder import write_report
 from evolab.report.record import read_evidence, read_results
 from evolab.report.replaced import warn_of_edits
+from evolab.study.progress import say
 
 
 def rewrite_report(folder: Path) -> bool:
@@ -15,6 +16,7 @@ def rewrite_report(folder: Path) -> bool:
     try:
         results, evidence = read_results(folder), read_evidence(folder)
         if edited_evidence(folder, results):
+            say(f"{folder} is not rendered again, since its predictions or record were edited. Run its study again.")
             return False
     except (InputError, LookupError, TypeError):
         return False  # the check that follows names the damage

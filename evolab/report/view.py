@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from evolab.report.placement import INCOMPLETE
 from evolab.report.record import read_results
 
 
@@ -27,6 +28,11 @@ class Report:
         """The cause for each learner that failed. One that was not run has not failed."""
         protocols = self.results["record"]["protocols"].values()
         return {name: f["cause"] for facts in protocols for name, f in facts["failures"].items() if not f["not_run"]}
+
+    @property
+    def complete(self) -> bool:
+        """False if a learner failed, or if the report lies beside one that has more."""
+        return not self.failures and not self.folder.name.endswith(INCOMPLETE)
 
     @cached_property
     def tables(self) -> dict[str, Any]:

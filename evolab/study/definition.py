@@ -149,7 +149,7 @@ def _section(kind: type[Section], table: Any, where: str) -> Section:
             for option in (fields[key].type, *get_args(fields[key].type)):
                 if get_origin(option) is Literal and isinstance(get_args(option)[0], str):
                     raise unknown(prefix + key, value, get_args(option)) from error
-            raise InputError(f"{prefix}{key} cannot be {value!r}. {error}.") from error
+            raise InputError(f"{prefix}{key} cannot be {value!r}. {str(error).replace(' | null', '')}.") from error
     for name, field in fields.items():
         if field.required and name not in values:
             raise InputError(f"The study lacks {prefix}{name}.")

@@ -1,13 +1,15 @@
 """A study's data: its own, or the declared stand-in."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from evolab.data.audit.findings import Audit, Related, audit
 from evolab.data.audit.links import rows_sharing
-from evolab.data.dataset import Dataset
+from evolab.data.audit.names import signed_source
+from evolab.data.dataset import Dataset, lot_of
 from evolab.data.load import load
 from evolab.data.named.catalogue import NAMED
 from evolab.errors import UnavailableError
@@ -32,7 +34,16 @@ class Inputs:
             test = np.zeros(len(self.dataset.labels), bool)
         else:
             test = split == ("test" if "test" in split else "validation")
-        return Layout(self.dataset.labels, self.audit.units, test, self.dataset.classes, self.dataset.lots)
+        return Layout(self.dataset.labels, self.audit.units, test, self.dataset.classes, self._lots)
+
+    @cached_property
+    def _lots(self) -> np.ndarray | None:
+        """A tool's copies of one file draw one lot, since each further lot is one more chance of being sealed."""
+        dataset = self.dataset
+        if dataset.lots is None or dataset.groups is not None or not dataset.auto_group:
+            return dataset.lots
+        pairs = zip(map(signed_source, dataset.names), dataset.lots, strict=True)
+        return np.array([lot_of(source) if source else lot for source, lot in pairs], np.uint32)
 
     @property
     def groupings(self) -> list[Related]:

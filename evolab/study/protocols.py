@@ -74,23 +74,21 @@ def leaked(split: Split, layout: Layout) -> np.ndarray:
     return np.isin(layout.units[split.test], layout.units[split.train])
 
 
-def _seal(layout: Layout, pool: np.ndarray, share: float) -> Partition:
-    """The open rows and the sealed ones. A row's own lot sets its side, so no other row, size or seed can move it."""
+def sealed_rows(layout: Layout, share: float) -> np.ndarray:
+    """A row's own lot seals it and all that is related to it, so no other row, size or seed can unseal it."""
     assert layout.lots is not None
-    lots, units = layout.lots[pool], layout.units[pool]
-    sealed = lots < share * 2**32
-    # Near copies may draw different sides. One of them, chosen by the lots' other end, speaks for all, and those that
-    # disagree with it are used on neither side.
-    order = np.argsort(lots.byteswap(), kind="stable")
-    _, first, unit_of = np.unique(units[order], return_index=True, return_inverse=True)
-    used = np.empty(len(pool), bool)
-    used[order] = sealed[order] == sealed[order][first][unit_of]
-    kept = pool[used & ~sealed]
+    drawn = (layout.lots < share * 2**32) & ~layout.official_test
+    return np.flatnonzero(np.isin(layout.units, layout.units[drawn]) & ~layout.official_test)
+
+
+def _seal(layout: Layout, pool: np.ndarray, share: float) -> Partition:
+    sealed = sealed_rows(layout, share)
+    kept = np.setdiff1d(pool, sealed)
     for label in np.setdiff1d(layout.labels[pool], layout.labels[kept]):
         raise InputError(
             f"The sealed hold-out takes all of the class {layout.classes[label]!r}. Add images or lower `sealed`."
         )
-    return kept, pool[used & sealed]
+    return kept, sealed
 
 
 def _settings(protocol: Protocol, layout: Layout) -> tuple[str, dict[str, float]]:

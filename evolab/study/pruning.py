@@ -20,7 +20,7 @@ PARTS = {
     "locks": "empty files that let studies take turns at a report",
 }
 # EVOLAB_CACHE may point at a folder of the user's, whose files can be named by digests too.
-ENDINGS = {"trials": r"\.npz", "audits": r"\.npz", "features": r"\.json|\.sqlite(-journal|-wal|-shm)?"}
+ENDINGS = {"trials": r"\.npz", "audits": r"\.npz", "features": r"\.json|\.description|\.sqlite(-journal|-wal|-shm)?"}
 KEY = "[0-9a-f]{32}"
 PARTIAL = rf"\.{KEY}\.partial(\.\w+)?"
 IN_DATASET = rf"images\.npy|rows\.npz|lock|scratch|{PARTIAL}"

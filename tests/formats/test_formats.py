@@ -114,5 +114,5 @@ def test_a_format_1_report_that_ran_another_recombination_or_seal_is_out_of_date
         Path("study.toml").read_text().replace("steps = 3", 'steps = 3\nrecombination = "none"')
     )
     printed = cli("check", stored)[1]
-    assert "the study has changed at learners.mlp.recombination" in printed
+    assert 'ran "average" where learners.mlp.recombination says "none"' in printed
     assert "sealed has revision 2 here, and had 1 in evolab 0.1.0" in printed

@@ -13,12 +13,12 @@ def arrows(count, step=(1, 0)):
     rng, images = np.random.default_rng(0), []
     for row in range(count):
         picture = Image.fromarray(rng.integers(60, 200, (5, 5, 3), dtype=np.uint8)).resize((32, 32))
-        along, centre = np.array(step) * (-1) ** row, rng.integers(10, 22, 2)
+        along, centre = np.array(step), rng.integers(10, 22, 2)
         colour, draw = tuple((255 * rng.integers(2, size=3)).tolist()), ImageDraw.Draw(picture)
         tip = centre + 8 * along
         for end in (centre - 8 * along, tip - 6 * (along + along[::-1]), tip - 6 * (along - along[::-1])):
             draw.line([*tip.tolist(), *end.tolist()], colour, 2)
-        images.append(np.asarray(picture))
+        images.append(np.flip(picture, step[0]) if row % 2 else np.asarray(picture))
     return np.stack(images), np.arange(count) % 2
 
 

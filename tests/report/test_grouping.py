@@ -25,9 +25,8 @@ def photos(project):
 
 def test_the_terminal_and_the_first_lines_say_what_was_grouped_and_why(cli):
     printed = cli("study", write_study(data="'photos'"))[1]
-    assert (
-        "24 images were grouped because their names mark them as variants of one file, such as 0/part0.png" in printed
-    )
+    assert "24 images were grouped because their names mark them as variants of one file" in printed
+    assert "such as 0/part0.png" in printed
     text = Path("reports/s/README.md").read_text()
     assert "**Grouped:** 24 images form 6 groups, because their names" in text.splitlines()[2]
     assert "- `0/part0.png` (`0`), `0/part0_aug1.png` (`0`)" in text

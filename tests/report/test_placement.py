@@ -121,6 +121,14 @@ def test_notes_typed_into_the_readme_are_kept_and_pointed_to(first, cli, command
     assert report_bytes("reports/s") == first
 
 
+@pytest.mark.parametrize("command", [("study", "s.toml"), ("check", "--rewrite")])
+def test_notes_typed_into_the_index_are_kept_too(first, cli, command):
+    assert "kept" not in cli(*command)[1]
+    Path("reports/README.md").write_text(Path("reports/README.md").read_text() + "My note.\n")
+    assert "kept in reports/.replaced/README.md/1" in cli(*command)[1]
+    assert Path("reports/.replaced/README.md/1/README.md").read_text().endswith("My note.\n")
+
+
 def test_compare_without_its_weights_or_with_other_options_leaves_the_report_alone(cli, tiny_backbone, monkeypatch):
     def unavailable(*arguments):
         raise UnavailableError("No weights.")
@@ -141,6 +149,7 @@ def test_compare_without_its_weights_or_with_other_options_leaves_the_report_alo
     incomplete = compare()
     assert (incomplete.name, cli("check", incomplete)[0]) == (f"{folder.name}.incomplete", 0)
     assert report_bytes(folder) == before
+    assert cli("compare", "data.npz", "--learners", "transfer,sklearn.naive_bayes:GaussianNB")[0] == 1
 
 
 def with_backbone(backbone):

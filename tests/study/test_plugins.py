@@ -84,6 +84,15 @@ def test_a_plug_ins_report_goes_by_its_own_source_and_the_revisions_that_it_uses
     assert "the source code has changed for mine" in cli("check")[1]
 
 
+def test_a_report_that_lacks_its_plug_ins_source_fails_only_the_strict_check(cli, monkeypatch):
+    Path("unrecorded.py").write_text("from sklearn.naive_bayes import GaussianNB as Mine")
+    with monkeypatch.context() as patch:
+        patch.setattr("evolab.study.revisions.source_digest", lambda files: "")
+        evolab.run(write_study("[learners.mine]\nkind = 'unrecorded:Mine'"), only="mine")
+    assert cli("check")[0] == 0
+    assert cli("check", "--strict")[1].endswith("until its study runs again\n")
+
+
 @pytest.mark.parametrize("name", ["Subclass", "Classifier"])
 def test_a_plug_ins_own_features_are_no_backbone(name):
     Path("featured.py").write_text(OWN_FEATURES)

@@ -8,7 +8,8 @@ import evolab
 from evolab.study.files import read_study
 from evolab.study.inputs import load_inputs
 from evolab.study.options import Options
-from evolab.study.protocols import Layout, make_splits
+from evolab.study.protocols import make_splits
+from evolab.study.revisions import PARTS, SEAL
 from tests.small import write_study
 
 REST = "[[questions]]\na = 'forest'\nb = 'stump'\nprimary = true\n[quick.data]\nper_class = 12\nsize = 8"
@@ -68,14 +69,30 @@ def test_a_group_is_sealed_by_its_name_whichever_of_its_rows_are_there():
     assert sealed_groups(range(90)) == sealed_groups(range(89, 0, -2))
 
 
-def test_near_copies_never_lie_on_both_sides_and_do_not_swell_the_seal():
-    rng, study = np.random.default_rng(0), read_study("s").study
-    lots, units = rng.integers(2**32, size=6000, dtype=np.uint32), np.arange(6000) // 6
-    layout = Layout(units % 2, units, np.zeros(6000, bool), ("a", "b"), lots)
-    split = make_splits(study, layout, confirm=True)["confirm"].splits[0]
-    assert not set(units[split.train]) & set(units[split.test])
-    assert len(set(units[split.test])) == pytest.approx(300, abs=45)
-    assert lots[split.test].max() < 0.3 * 2**32 <= lots[split.train].min()
+def test_near_copies_of_sealed_photos_are_sealed_too_and_the_report_gives_the_share(in_process):
+    _, sealed = sides()
+    for name in sealed:
+        pixels = np.array(Image.open(f"photos/{name}"))
+        pixels[0, 0] ^= 1
+        Image.fromarray(pixels).save(f"photos/{name[0]}/again{name[2:]}")
+    assert sides()[1] == sealed | {f"{name[0]}/again{name[2:]}" for name in sealed}
+    assert f"The seal holds {2 * len(sealed) / (90 + len(sealed)):.0%} of the images" in evolab.run("s").markdown
+
+
+def test_a_tools_copies_of_one_file_do_not_swell_the_seal():
+    for row in range(90, 450):
+        add_photo(row)
+    for row in range(450):
+        Path(f"photos/{row % 3}/{row}.png").rename(f"photos/{row % 3}/{row % 90}_png.rf.{row:032x}.png")
+    assert 0.15 < len(sides()[1]) / 450 < 0.45
+
+
+def test_a_study_that_was_explored_under_the_old_seal_is_not_confirmed_under_the_new(in_process, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(PARTS, SEAL, 1)
+        evolab.run("s")
+    with pytest.raises(evolab.InputError, match="has already used images that are sealed now"):
+        evolab.run("s", confirm=True)
 
 
 def test_a_sealed_report_is_checked_without_its_data(cli, in_process):

@@ -61,6 +61,11 @@ def variant_links(names: Sequence[str], labels: np.ndarray) -> np.ndarray:
     return np.array(links, np.int64).reshape(-1, 2)
 
 
+def signed_source(name: str) -> str | None:
+    """The file that a tool's signature in `name` says it was made from."""
+    return next((source for source, certain in _sources(_place(name)[1]) if certain), None)
+
+
 def _place(name: str) -> tuple[str, str]:
     """The folder, and the file's name without its ending."""
     folder, _, file = name.lower().replace("\\", "/").rpartition("/")

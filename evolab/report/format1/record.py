@@ -20,6 +20,14 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def ran_as_average(definition: dict[str, Any], key: str) -> bool:
+    """Whether the migrated `definition` has null for the dotted `key`, which only a misread "none" leaves."""
+    value: Any = definition
+    for step in key.split("."):
+        value = value.get(step, "") if isinstance(value, dict) else ""
+    return value is None or (isinstance(value, list) and None in value)
+
+
 def _with_words(value: Any, key: str = "") -> Any:
     """Format 1 holds null where the study said "none"."""
     if isinstance(value, dict):
