@@ -12,7 +12,7 @@ from typing import Any
 from evolab.data.dataset import Skipped
 
 SPLITS = ("train", "validation", "test")
-SPLIT_SPELLINGS = ("train(?:ing)?", "val(?:id|idation)?|dev|eval(?:uation)?", "test(?:ing)?|h[eo]ld[ _-]?out")
+SPLIT_SPELLINGS = ("train(?:ing|[ _-]?val)?", "val(?:id|idation)?|dev|eval(?:uation)?", "test(?:ing)?|h[eo]ld[ _-]?out")
 CLOCK_TICK_NS = 20_000_000
 
 Fetch = Callable[[Sequence[int]], Iterator[Any]]

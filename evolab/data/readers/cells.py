@@ -18,6 +18,7 @@ from evolab.data.source import split_named
 from evolab.errors import InputError
 
 HEAD_ROWS = 50
+UNNAMED = "column "  # with its number, in a sheet that has no header
 END = "\uffff"  # read after the last line: an open quote swallows it, as it does every row after the quote
 SEPARATOR_HINT = re.compile(r"sep=.?$")  # Excel's, above the header
 NUMBER = re.compile(r"-?\d+(\.\d*)?")
@@ -44,7 +45,7 @@ def read_cells(
         encoding, delimiter = _text_format(file, columns)
         lines = _text_rows(file, encoding, delimiter)
         if file.suffix.lower() == ".txt":
-            lines = ((line, _list_cells(cells[0]) if len(cells) == 1 else cells) for line, cells in lines)
+            lines = ((line, _list_cells(cells[0], is_file) if len(cells) == 1 else cells) for line, cells in lines)
     stripped = ((line, _stripped(cells)) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     head = list(islice(rows, HEAD_ROWS))
@@ -72,18 +73,18 @@ def read_cells(
     return header, body(), delimiter
 
 
-def _list_cells(line: str) -> list[str]:
+def _list_cells(line: str, is_file: Callable[[str], bool]) -> list[str]:
     """A line of a list such as Caffe's: a file's name, then a label or some numbers, with spaces between them."""
     listed = LISTED_FILE.fullmatch(line.strip())
     words = [listed[1], *listed[2].split()] if listed else line.split()
     if all(map(NUMBER.fullmatch, words[1:])):
         return words
-    return [listed[1], listed[2]] if listed else [line]
+    return [words[0], " ".join(words[1:])] if is_file(words[0]) else [line]
 
 
 def _made_up_header(cells: list[str], is_file: Callable[[str], bool]) -> list[str]:
     """For a bare list, whose columns speak for themselves. Several numbers are a box or the like, and no label."""
-    header = [f"column {column}" if cell else "" for column, cell in enumerate(cells, 1)]
+    header = [f"{UNNAMED}{column}" if cell else "" for column, cell in enumerate(cells, 1)]
     path = cells.index(next(chain(filter(is_picture, cells), filter(is_file, cells))))
     header[path] = "path"
     others = [column for column, cell in enumerate(cells) if cell and column != path and not is_picture(cell)]

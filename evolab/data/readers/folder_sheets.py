@@ -37,13 +37,15 @@ def sheet_names(tree: Tree, suffixes: tuple[str, ...] = SHEET_SUFFIXES + LIST_SU
 
 
 def folder_sheets(tree: Tree, classes: set[str], columns: Columns, scratch: Path) -> list[FolderSheet]:
-    """`classes` are those that the folders give. Beside them, only a column that is headed as labels counts."""
+    """`classes` are those that the folders give. Beside them, a header or the sheet's name must announce labels."""
     finder, found = Finder(tree), []
     headers, any_headed = _survey(finder, columns, scratch)
     for name, header in headers.items():
         sheet = open_sheet(tree.on_disk(name, scratch), columns, finder.knows, name)
         # A competition's test.csv is its train.csv without the labels, so no column of it may be taken for them.
-        guess_label = not (classes or any_headed or any(header < other for other in headers.values()))
+        is_excerpt = any(header < other for other in headers.values())
+        may_label = not classes or bool(re.search("label|truth", stem_of(name).lower()))
+        guess_label = may_label and not any_headed and not is_excerpt
         cells = Cells(sheet, _roles(sheet, finder, columns, guess_label)).read_all()
         try:
             names = finder.find(cells.of("path"), name)

@@ -1,5 +1,6 @@
 """A folder or archive of pictures. Its sheets outrank its folders, and those outrank the files' names."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,8 @@ from evolab.data.readers.files.tree import Tree, composed, is_picture
 from evolab.data.readers.folder_sheets import FolderSheet, folder_sheets, sheet_names
 from evolab.data.source import Grouping, Listing, UnusableError, each
 from evolab.errors import InputError
+
+_BATCH = re.compile(r"(.*[ _-])?(batch|fold|chunk|shard|images([ _-]part)?)[ _-]?\d+", re.IGNORECASE)
 
 
 def all_files(tree: Tree) -> Listing:
@@ -43,9 +46,15 @@ def picture_listing(name: str, tree: Tree, columns: Columns, scratch: Path) -> L
     if not any(sheet.listing.labels for sheet in sheets):
         if doubt:
             raise doubt
-        if len(classes) < 2:
-            rows, skipped = _by_file_names(tree) or (rows, skipped)
-        if not rows or (len(classes) < 2 and len({label for _, _, label in rows}) < 2 and sheet_names(tree)):
+        are_numbered_parts = not are_classes and all(label[-1:].isdigit() for label in classes)
+        if (len(classes) < 2 or are_numbered_parts) and (named := _by_file_names(tree)):
+            rows, skipped = named
+        elif len(classes) > 1 and all(map(_BATCH.fullmatch, classes)):
+            raise InputError(
+                f"The folders of {name}, such as {min(classes)!r}, are named like batches, and no sheet labels their "
+                "images. Add a sheet of paths and labels. If they are the classes, rename them, as to class_1."
+            )
+        elif not rows or (len(classes) < 2 and sheet_names(tree)):
             raise InputError(
                 f"{name} holds no class folders with images, and no sheet with a column of their labels. Put each "
                 "class in a folder of its own, or give a sheet of paths and labels and name its --label-column."
@@ -66,16 +75,17 @@ def _by_file_names(tree: Tree) -> tuple[list[Labelled], list[Skipped]] | None:
 
 def _with_sheets(tree: Tree, sheets: list[FolderSheet], rows: list[Labelled], skipped: list[Skipped]) -> Listing:
     """What the sheets say of each picture, with the folders' `rows` for what they leave open."""
-    sources = " and ".join(sheet.name for sheet in sheets[:3]) + (" and others" if len(sheets) > 3 else "")
+    sources = _listed(sheets)
+    labellers = _listed([sheet for sheet in sheets if sheet.listing.labels])
     labels, split = _stated(sheets, "label"), _stated(sheets, "split")
     if set(split.values()) == {"train"}:  # a lone train.csv says nothing about the split
         split = {}
     by_folder = {name: label for name, _, label in rows if is_picture(name)}
     notes = []
-    if _number_the_folders(labels, by_folder):
-        labels = {}
-    elif _overrule(labels, by_folder, sources):
-        notes.append(Skipped("the names of the folders", f"are not the classes, since {sources} labels the images"))
+    if folder_named := _folder_names(labels, by_folder):
+        labels = {name: folder_named[label] for name, label in labels.items()}
+    elif _overrule(labels, by_folder, labellers):
+        notes.append(Skipped("the names of the folders", f"are not the classes, since the labels are in {labellers}"))
         by_folder = {}
     listed = dict.fromkeys(name for sheet in sheets for name in sheet.listing.names)
     # A picture that the sheets pass over has no place in a split or among groups that they give in full.
@@ -99,6 +109,11 @@ def _with_sheets(tree: Tree, sheets: list[FolderSheet], rows: list[Labelled], sk
     return replace(listing, skipped=notes).in_order()
 
 
+def _listed(sheets: Sequence[FolderSheet]) -> str:
+    names = [sheet.name for sheet in sheets]
+    return " and ".join(names if len(names) < 3 else [names[0], f"{len(names) - 1} other sheets"])
+
+
 def _absent() -> bytes:
     raise UnusableError("does not exist")
 
@@ -119,12 +134,13 @@ def _stated(sheets: Sequence[FolderSheet], what: str) -> dict[str, str]:
     return {name: value for name, (value, _) in values.items()}
 
 
-def _number_the_folders(labels: Mapping[str, str], by_folder: Mapping[str, str]) -> bool:
-    """Whether the labels are the folders' classes, as numbers or in another case. The folders then name them."""
-    pairs = {(label, by_folder.get(name)) for name, label in labels.items() if name in by_folder}
-    is_one_to_one = len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs}) == len({*labels.values()})
-    alike = all(label.isdigit() or plain(label) == plain(folder or "") for label, folder in pairs)
-    return is_one_to_one and alike and 2 * len(labels.keys() & by_folder.keys()) > len(labels)
+def _folder_names(labels: Mapping[str, str], by_folder: Mapping[str, str]) -> dict[str, str]:
+    """Each label's folder, if the labels are the folders' classes as numbers or in another spelling."""
+    pairs = {(label, by_folder[name]) for name, label in labels.items() if name in by_folder}
+    names = dict(pairs)
+    is_one_to_one = len(pairs) == len(names) == len(set(names.values())) == len(set(labels.values()))
+    alike = all(label.isdigit() or plain(label) == plain(folder) for label, folder in pairs)
+    return names if is_one_to_one and alike else {}
 
 
 def _overrule(labels: Mapping[str, str], by_folder: Mapping[str, str], sources: str) -> bool:
@@ -137,7 +153,7 @@ def _overrule(labels: Mapping[str, str], by_folder: Mapping[str, str], sources: 
     covered = len(labels.keys() & by_folder.keys())
     if 2 * covered < len(by_folder) and not are_parts(classes):
         raise InputError(
-            f"{sources} labels only {covered:,} of the {len(by_folder):,} images, and not with the names of their "
+            f"The labels in {sources} cover only {covered:,} of the {len(by_folder):,} images, and differ from their "
             "folders. Give the sheet's path to use it, or leave it out with --exclude to use the folders."
         )
     return True

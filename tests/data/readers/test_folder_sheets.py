@@ -56,6 +56,17 @@ LAYOUTS = {
         {"val/val_annotations.txt": "r.png\tdog\t0\t9", "train/cat/boxes.txt": "p.png\t0\t9"},
         "p:cat q:dog r:dog:validation",
     ),
+    "numbers for the test images too": (
+        "train/cat/p train/dog/q test/r",
+        {"train.csv": "path,ClassId; train/cat/p.png,1; train/dog/q.png,0", "test.csv": "path,ClassId; test/r.png,0"},
+        "p:cat q:dog r:dog:test",
+    ),
+    "ids and labels of several words": (
+        "p q r s",
+        {"trainval.txt": "p a b; q c", "test.txt": "r c"},
+        "p:a b q:c r:c:test",
+    ),
+    "a sheet called labels": (CLASS_FOLDERS, {"labels.csv": "file,kind,fold; p,x,0; q,y,1; r,x,1"}, "p:x q:y r:x"),
     "a correction": (CLASS_FOLDERS, {"fixed.csv": "path,label; cat/q.png,dog"}, "p:cat q:dog r:dog s:dog"),
     "numbered classes": (CLASS_FOLDERS, {"all.txt": "cat/p.png 1; cat/q.png 1; dog/r.png 0"}, BY_FOLDER),
     "credits": (CLASS_FOLDERS, {"a.csv": "file,author; p.png,A; q.png,B; r.png,A; s.png,B"}, BY_FOLDER),
@@ -78,7 +89,7 @@ def test_sheets_and_folders_are_read_together(folder, kind):
 def test_what_a_sheet_overrules_or_lacks_is_named(folder):
     root = folder("may/p may/q june/r june/s", {"a.csv": "path,label; may/p.png,x; may/q.png,y; june/r.png,x; t.png,y"})
     assert {item.name: item.reason for item in load(root).skipped} == {
-        "the names of the folders": "are not the classes, since a.csv labels the images",
+        "the names of the folders": "are not the classes, since the labels are in a.csv",
         "june/s.png": "is not listed in a.csv",
         "t.png": "does not exist",
     }

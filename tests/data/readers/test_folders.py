@@ -40,6 +40,9 @@ def test_class_folders_give_their_pixels_in_order(pets, picture):
         ("a_train/1 b_train/1 a_test/1", [("train", "a"), ("train", "b"), ("test", "a")]),
         ("fold_0/a/1 fold_0/b/2 fold_1/a/3 fold_1/b/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
         ("rig_x/a/1 rig_x/b/2 rig_y/a/3 rig_y/b/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("batch1/images/a/1 batch1/images/b/2 batch2/images/c/3", [(None, "a"), (None, "b"), (None, "c")]),
+        ("part1/a.1 part1/b.1 part2/a.2 part2/b.2", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("images/a_1 images/a_2 images/b_1 images/b_2 annotations/trimaps/a_1", [(None, "a")] * 2 + [(None, "b")] * 2),
         ("a/2019/1 a/2020/2 b/2019/3 b/2020/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
         ("0/cam1/1 0/cam2/2 1/cam1/3 1/cam2/4", [(None, "0"), (None, "0"), (None, "1"), (None, "1")]),
         (
@@ -70,6 +73,12 @@ def test_layouts(write, names, expected):
         ("train/a train/b test/0 test/1", "Spell each class alike", {"test/0": "test/a", "test/1": "test/b"}, "a b"),
         ("train/a train/b unseen/a unseen/b", "Rename it to test", {"unseen": "test"}, "a b"),
         ("train/a train/b unseen/a unseen/b", "or train2", {"unseen": "train2"}, "a b"),
+        (
+            "batch1 batch1/day1 batch2 batch2/day2",
+            "like batches",
+            {"batch1": "class_1", "batch2": "class_2"},
+            "class_1 class_2",
+        ),
         ("cat/in cat/out dog/in dog/out", "part1, part2", {"cat": "part1", "dog": "part2"}, "in out"),
         (
             "a/x a/y b/x b/y",

@@ -164,6 +164,11 @@ def test_columns_that_are_not_one_hot_are_read_one_at_a_time(sheet, last, messag
     assert load(file, label_column="a").classes == ("0", "1")
 
 
+def test_a_stray_cell_among_one_hot_columns_is_named(sheet):
+    with pytest.raises(InputError, match=r"Line 12 .* 'n/a' in the column 'c'"):
+        load(sheet("path,a,b,c\n" + "img/1.png,1,0,0\nimg/2.png,0,1e0,0\n" * 5 + "img/3.png,0,0,n/a\n"))
+
+
 def test_a_row_for_each_label_is_refused(sheet):
     with pytest.raises(InputError, match="Keep one row an image"):
         load(sheet(CLEAN + "img/1.png,indoor\nimg/2.png,indoor\nimg/3.png,outdoor\n"))

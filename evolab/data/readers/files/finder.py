@@ -34,13 +34,21 @@ def spellings(file: str) -> set[str]:
 class Finder:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
+        self._is_unindexed = True
 
     @cached_property
-    def masks(self) -> set[str]:
+    def _masks(self) -> set[str]:
         return find_masks(self.tree)
 
     def knows(self, entry: str) -> bool:
-        return bool(self._namesakes(entry.replace("\\", "/")))
+        if not entry:
+            return False
+        entry = entry.replace("\\", "/")
+        # A README's lines are ruled out by a plain search, which spares indexing a large tree for them.
+        if self._is_unindexed and _UPLOAD_HASH.sub("", fold(entry.rpartition("/")[2])) not in self._text:
+            return False
+        self._is_unindexed = False
+        return bool(self._namesakes(entry))
 
     def find(self, entries: Sequence[str], sheet: str) -> list[str]:
         """Each entry's name in the tree, or "". `sheet` is the sheet's own name there.
@@ -66,6 +74,10 @@ class Finder:
         return [self._readings(entry).get(best, "") for entry in entries]
 
     @cached_property
+    def _text(self) -> str:
+        return fold("\n".join(self.tree.names))
+
+    @cached_property
     def _names(self) -> set[str]:
         return set(self.tree.names)
 
@@ -80,7 +92,7 @@ class Finder:
     def _namesakes(self, entry: str) -> list[str]:
         file = fold(entry.rpartition("/")[2])
         names = self._by_spelling.get(file) or self._by_spelling.get(_UPLOAD_HASH.sub("", file), [])
-        return ([name for name in names if name not in self.masks] or names) if len(names) > 1 else names
+        return ([name for name in names if name not in self._masks] or names) if len(names) > 1 else names
 
     def _respelled(self, path: str) -> str:
         """The file at this path, in another case or with its suffix."""

@@ -11,10 +11,11 @@ SYNSET = re.compile(r"^n\d{8}-(?=.)")  # how Stanford Dogs begins a breed's fold
 _UNLABELLED = re.compile(r"no[ _-]?labels?|un(labell?ed|tagged|annotated|sorted)|(\w+_)?pred(ict|ictions?)?")
 _PART_WORDS = set(
     "fold batch part chunk shard set subset split run round session day week month date site center centre "  # noqa: SIM905
-    "hospital lab camera cam scanner device source domain version patient subject video annotator export upload "
+    "hospital lab camera cam scanner device source domain version clinic field patient video annotator export upload "
     "original originals augmented raw processed resized images image img imgs photos data dataset extra old new".split()
 )
 _CLASS_WORDS = {"class", "label", "category", "grade", "stage", "type", "level"}
+_PEOPLE = {"subject", "person", "user"}  # who may be the classes, or the sources of the pictures
 _SPLIT_WORD = re.compile(rf"^({'|'.join(SPLIT_SPELLINGS)})[\W_]+|[\W_]+({'|'.join(SPLIT_SPELLINGS)})$", re.IGNORECASE)
 
 Folder = tuple[str, ...]
@@ -67,7 +68,8 @@ def _places(folders: set[Folder]) -> dict[Folder, Place]:
             )
         if not all(len(folder) > 2 for folder in folders) or not are_parts(inside):
             return {folder: (split_named(folder[1]) or "train", class_name(folder[0])) for folder in folders}
-    if _hold_the_same_classes(holds, has_training):
+    are_batches = _are_counted(inside) and are_parts(inside) and all(holds.values()) and not has_training
+    if (are_batches and _lead_to_classes(inside)) or _hold_the_same_classes(holds, has_training):
         found = {top: _class_places(below - {()}) for top, below in inside.items()}
         return {folder: place for top in found for folder, place in _under(top, found[top]).items()}
     # More of the same classes may lie in a folder among them.
@@ -114,6 +116,11 @@ def _split_places(inside: dict[str, set[Folder]], splits: dict[str, str]) -> dic
     return {folder: place for top in found for folder, place in _under(top, found[top]).items()}
 
 
+def _lead_to_classes(inside: dict[str, set[Folder]]) -> bool:
+    labels = {label for below in inside.values() for _, label in _class_places(below - {()}).values()}
+    return len(labels) > 1 and not are_parts(labels)
+
+
 def _hold_the_same_classes(holds: dict[str, set[str]], has_training: bool) -> bool:
     """Whether the outer of two levels of folders are parts of the dataset, and the inner ones its classes."""
     inner = set().union(*holds.values())
@@ -143,7 +150,7 @@ def _hold_the_same_classes(holds: dict[str, set[str]], has_training: bool) -> bo
 def _are_counted(names: Collection[str]) -> bool:
     """Whether the names are one word with a number or letter behind it, as "rig_a" and "rig_b" are."""
     words = {re.sub(r"[ _-]?\d+$|[ _-][a-z]$", "", name.lower()) for name in names}
-    return len(words) == 1 and len(min(words)) > 2 and words.isdisjoint(_CLASS_WORDS)
+    return len(words) == 1 and len(min(words)) > 2 and words.isdisjoint(_CLASS_WORDS | _PEOPLE)
 
 
 def _classes_with_splits(tops: Collection[str]) -> dict[str, Place]:

@@ -56,12 +56,9 @@ def find_masks(tree: Tree) -> set[str]:
 
 
 def _are_paired(masks: str, pictures: str) -> bool:
-    """Whether the two paths differ only as "masks" does from "images"."""
-    first, second = masks.lower().split("/"), pictures.lower().split("/")
-    return len(first) == len(second) and all(
-        one == other or (_MASK_FOLDER.fullmatch(one) and _PICTURE_FOLDER.fullmatch(other))
-        for one, other in zip(first, second, strict=True)
-    )
+    """Whether one path goes through a folder like "masks" where the other goes through one like "images"."""
+    first, second = set(masks.lower().split("/")), set(pictures.lower().split("/"))
+    return any(map(_MASK_FOLDER.fullmatch, first - second)) and any(map(_PICTURE_FOLDER.fullmatch, second - first))
 
 
 def _is_flat(tree: Tree, name: str) -> bool:

@@ -2,14 +2,23 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import compress
 
 from evolab.errors import InputError
 
-FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True) | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", "no", ""), False
-)
+_ANSWERS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 MOST_UNMARKED = 0.2  # of the rows; if more have no mark, that is probably a class of its own
 _ONE_LABEL = "evolab needs one class an image."
+
+
+@lru_cache(maxsize=256)
+def flag(cell: str) -> bool | None:
+    """Whether the cell says yes, as "1.0" and "True" do. None if it says neither yes nor no."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _ANSWERS.get(cell.lower())
 
 
 def one_hot_labels(cells: Mapping[str, Sequence[str]], where: Callable[[int], str]) -> list[str]:
@@ -17,7 +26,13 @@ def one_hot_labels(cells: Mapping[str, Sequence[str]], where: Callable[[int], st
     remedy = f"To tell one of them from the rest, name it, as with --label-column '{next(iter(cells))}'."
     labels = []
     for row, values in enumerate(zip(*cells.values(), strict=True)):
-        marked = [header for header, value in zip(cells, values, strict=True) if FLAGS.get(value.lower(), True)]
+        flags = list(map(flag, values))
+        if None in flags:
+            raise InputError(
+                f"{where(row)} has {values[flags.index(None)]!r} in the column {[*cells][flags.index(None)]!r}, "
+                "which marks a class. Write 0 or 1, or remove the row."
+            )
+        marked = list(compress(cells, flags))
         if len(marked) > 1:
             raise InputError(f"{where(row)} has several labels, {' and '.join(marked)}, but {_ONE_LABEL} {remedy}")
         labels.append(marked[0] if marked else "")

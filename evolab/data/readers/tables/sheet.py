@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from evolab.data.readers.cells import HEAD_ROWS, Row, read_cells
+from evolab.data.readers.cells import HEAD_ROWS, UNNAMED, Row, read_cells
 from evolab.data.readers.columns import Columns, plain
 from evolab.data.readers.files.tree import is_picture
 from evolab.data.readers.tables.group_columns import groupings, id_columns
-from evolab.data.readers.tables.label_columns import FLAGS, one_hot_labels, refuse_several_labels, refuse_several_rows
+from evolab.data.readers.tables.label_columns import flag, one_hot_labels, refuse_several_labels, refuse_several_rows
 from evolab.data.readers.tables.split_columns import is_split_column, splits_in
 from evolab.data.source import Listing
 from evolab.errors import InputError
 
 # These are labels only beside images: in a feature table, "dx" is as likely a measurement.
 IMAGE_LABELS = "dx choice choices emotion labelname categoryname classid labelid categoryid findinglabels groundtruth"
-BOOKKEEPING = {"annotationid", "annotator", "createdat", "updatedat", "leadtime", "width", "height"}
+BOOKKEEPING = {"annotationid", "annotator", "createdat", "updatedat", "leadtime", "width", "height", "fold", "kfold"}
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,9 @@ def complete_roles(sheet: Sheet, single: dict[str, int], columns: Columns, guess
     ids = [header.index(name) for name in id_columns([header[column] for column in spare], columns)]
     if "label" in single or not has_images:
         return Roles(single, ids)
-    flags = [column for column in spare if sheet.share(column, lambda cell: cell.lower() in FLAGS) == 1]
-    marks = [sum(FLAGS[cells[column].lower()] for column in flags) for _, cells in sheet.head]
+    headed = [column for column in spare if not header[column].startswith(UNNAMED)]
+    flags = [column for column in headed if _holds_flags(sheet.first_cells(column))]
+    marks = [sum(bool(flag(cells[column])) for column in flags) for _, cells in sheet.head]
     is_one_hot = marks.count(1) > 0.9 * len(marks)
     if len(flags) > 1 and any(marks) and (is_one_hot or guess_label):
         return Roles(single, [column for column in ids if column not in flags], flags)
@@ -87,6 +88,12 @@ def complete_roles(sheet: Sheet, single: dict[str, int], columns: Columns, guess
     if len(others) == 1 and guess_label:
         return Roles(single | {"label": others[0]}, [column for column in ids if column != others[0]])
     return Roles(single, ids)
+
+
+def _holds_flags(cells: list[str]) -> bool:
+    """A stray cell among them gets a message later, and must not make a class's column pass for something else."""
+    flags = [flag(cell) for cell in cells if cell]
+    return flags.count(None) <= len(flags) / 10
 
 
 class Cells:

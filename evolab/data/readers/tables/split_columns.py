@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from evolab.data.readers.columns import plain
-from evolab.data.readers.tables.label_columns import FLAGS
+from evolab.data.readers.tables.label_columns import flag
 from evolab.data.source import split_named
 from evolab.errors import InputError
 
@@ -13,7 +13,7 @@ from evolab.errors import InputError
 def is_split_column(header: str, cells: Sequence[str]) -> bool:
     """Whether the cells name splits, or are true and false under a header such as fastai's "is_valid"."""
     filled = set(filter(None, cells))
-    is_flag = _flagged_split(header) is not None and all(cell.lower() in FLAGS for cell in filled)
+    is_flag = _flagged_split(header) is not None and None not in map(flag, filled)
     names_splits = all(split_named(cell) and not re.search(r"\d", cell) for cell in filled)  # "test_7" is an id
     return bool(filled) and (is_flag or names_splits)
 
@@ -23,12 +23,12 @@ def splits_in(
 ) -> list[str] | None:
     """Each row's split. None if "is_valid" is true of most rows, since it then means that they are sound."""
     flagged = _flagged_split(header)
-    if flagged and all(cell.lower() in FLAGS for cell in cells):
-        flags = [FLAGS[cell.lower()] for cell in cells]
+    if flagged and None not in map(flag, cells):
+        flags = [bool(flag(cell)) for cell in cells]
         if plain(header) == "isvalid" and 2 * sum(flags) > len(flags):
             return None
         other = "test" if flagged == "train" else "train"
-        return [flagged if flag else other for flag in flags]
+        return [flagged if is_set else other for is_set in flags]
     known: dict[str, str] = {}
     for row, cell in enumerate(cells):
         if cell not in known and (labels is None or labels[row]):
