@@ -18,10 +18,10 @@ from evolab.data.held_out_classes import refuse_unknown_classes
 from evolab.data.named.catalogue import NAMED
 from evolab.data.named.official import named_source, refuse_namesake
 from evolab.data.readers.arrays import memory_source
-from evolab.data.readers.columns import Columns, match_features
 from evolab.data.readers.files.exclusion import Exclusion
 from evolab.data.readers.pairs import pairs_source
 from evolab.data.readers.paths import path_source
+from evolab.data.readers.tables.columns import Columns, match_features
 from evolab.data.source import Listing, Source, stamp
 from evolab.errors import DISK_FULL, InputError, unknown
 from evolab.folders import data_folder

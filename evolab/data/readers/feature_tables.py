@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from evolab.data.readers.cells import Row
-from evolab.data.readers.columns import Columns
-from evolab.data.readers.numbers import read_numbers
+from evolab.data.readers.tables.cells import Row
+from evolab.data.readers.tables.columns import Columns
 from evolab.data.readers.tables.group_columns import no_features
+from evolab.data.readers.tables.numbers import read_numbers
 from evolab.data.readers.tables.sheet import Cells, Roles, Sheet
 from evolab.data.source import Listing
 

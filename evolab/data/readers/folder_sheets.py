@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evolab.data.readers.columns import Columns, plain
 from evolab.data.readers.files.finder import Finder, NamesakeError
 from evolab.data.readers.files.tree import SHEET_SUFFIXES, Tree, is_picture, stem_of
+from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.readers.tables.json_rows import JSON_SUFFIXES
 from evolab.data.readers.tables.sheet import Cells, Roles, Sheet, complete_roles, open_sheet
 from evolab.data.source import Listing, each, split_named

@@ -11,7 +11,7 @@ import numpy as np
 
 from evolab.data.dataset import Skipped
 from evolab.data.readers.arrays import label_text, labelled
-from evolab.data.readers.columns import Columns, missing_label
+from evolab.data.readers.tables.columns import Columns, missing_label
 from evolab.data.readers.tables.group_columns import groupings, id_columns, no_features
 from evolab.data.readers.tables.label_columns import refuse_several_labels
 from evolab.data.readers.tables.split_columns import splits_in

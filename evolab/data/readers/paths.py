@@ -5,7 +5,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from evolab.data.readers.columns import Columns
 from evolab.data.readers.cub import cub_layout, cub_prefix
 from evolab.data.readers.files.archives import TAR_SUFFIXES, tar_tree, zip_tree
 from evolab.data.readers.files.exclusion import Exclusion
@@ -16,6 +15,7 @@ from evolab.data.readers.npz import npz_listing
 from evolab.data.readers.parquet import parquet_listing
 from evolab.data.readers.pictures import all_files, picture_listing
 from evolab.data.readers.sheets import sheet_source, split_sheets_source
+from evolab.data.readers.tables.columns import Columns
 from evolab.data.readers.webdataset import is_webdataset, webdataset_listing
 from evolab.data.source import Listing, Source, split_named, stamp
 from evolab.errors import InputError

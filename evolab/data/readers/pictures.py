@@ -13,12 +13,12 @@ from evolab.data.readers.class_folders import (
     splits_of_paths,
     with_subject_folders,
 )
-from evolab.data.readers.columns import Columns, plain
 from evolab.data.readers.file_names import named_rows
 from evolab.data.readers.files.levels import LevelError, are_parts
 from evolab.data.readers.files.masks import find_masks
 from evolab.data.readers.files.tree import Tree, composed, is_picture
 from evolab.data.readers.folder_sheets import FolderSheet, folder_sheets, sheet_names
+from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.source import Grouping, Listing, UnusableError, each
 from evolab.errors import InputError
 

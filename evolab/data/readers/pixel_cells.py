@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from evolab.data.readers.arrays import array_listing
-from evolab.data.readers.columns import Columns
+from evolab.data.readers.tables.columns import Columns
 from evolab.data.readers.tables.sheet import Cells, Roles, Sheet
 from evolab.data.source import Listing
 from evolab.errors import InputError

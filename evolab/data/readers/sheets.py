@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from evolab.data.readers.class_folders import splits_of_paths
-from evolab.data.readers.columns import Columns, missing_label, plain
 from evolab.data.readers.feature_tables import feature_listing
 from evolab.data.readers.files.exclusion import Exclusion
 from evolab.data.readers.files.references import locate
 from evolab.data.readers.files.tree import is_picture
-from evolab.data.readers.numbers import is_number
 from evolab.data.readers.pixel_cells import pixel_column, pixel_listing
+from evolab.data.readers.tables.columns import Columns, missing_label, plain
+from evolab.data.readers.tables.numbers import is_number
 from evolab.data.readers.tables.sheet import Cells, Sheet, complete_roles, open_sheet
 from evolab.data.source import Listing, Source, each, stamp
 from evolab.errors import InputError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from evolab.data.dataset import Skipped
-from evolab.data.readers.columns import Columns, plain
+from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.source import Grouping
 from evolab.errors import InputError
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from evolab.data.readers.cells import HEAD_ROWS, UNNAMED, Row, read_cells
-from evolab.data.readers.columns import Columns, plain
 from evolab.data.readers.files.tree import is_picture
+from evolab.data.readers.tables.cells import HEAD_ROWS, UNNAMED, Row, read_cells
+from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.readers.tables.group_columns import groupings, id_columns
 from evolab.data.readers.tables.label_columns import flag, one_hot_labels, refuse_several_labels, refuse_several_rows
 from evolab.data.readers.tables.split_columns import is_split_column, splits_in

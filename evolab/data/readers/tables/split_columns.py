@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from evolab.data.readers.columns import plain
+from evolab.data.readers.tables.columns import plain
 from evolab.data.readers.tables.label_columns import flag
 from evolab.data.source import split_named
 from evolab.errors import InputError

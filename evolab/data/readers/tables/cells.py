@@ -10,9 +10,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from evolab.data.readers.arrays import label_text
-from evolab.data.readers.columns import HEADERS, Columns, plain
 from evolab.data.readers.files.archives import open_zip
 from evolab.data.readers.files.tree import PICTURE_SUFFIXES, composed, is_picture
+from evolab.data.readers.tables.columns import HEADERS, Columns, plain
 from evolab.data.readers.tables.json_rows import JSON_SUFFIXES, json_rows
 from evolab.data.source import split_named
 from evolab.errors import InputError
