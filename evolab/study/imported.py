@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evolab.data.readers.cells import Row, read_cells
-from evolab.data.readers.columns import Columns, plain
-from evolab.data.readers.numbers import parse_numbers
+from evolab.data.readers.tables.cells import Row, read_cells
+from evolab.data.readers.tables.columns import Columns, plain
+from evolab.data.readers.tables.numbers import parse_numbers
 from evolab.errors import InputError
 from evolab.learners.balancing import BALANCED_ACCURACY, divided
 from evolab.learners.parameters import check_flag
