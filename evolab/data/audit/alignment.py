@@ -13,13 +13,14 @@ from evolab.data.audit.greys import COARSE, FINE, blurred, detail, evened, squar
 STEPS = 3
 LEAST_OVERLAP = 0.25
 MOST_STRETCH = 1.6
-HOPELESS = 0.8  # a pair with this misfit at a coarse side is not refined further
+CLOSE = 0.06  # a pair with a smaller misfit is also tried the other way round
 
 
-def misfits(first: np.ndarray, second: np.ndarray, warps: np.ndarray, sides: list[int]) -> np.ndarray:
+def misfits(first: np.ndarray, second: np.ndarray, warps: np.ndarray, sides: list[int], hopeless: float) -> np.ndarray:
     """(P,) one minus the correlation of detail where uint8 (P, S, S) pictures overlap: 0 for copies, 1 for strangers.
 
-    `warps` lead roughly from the first pictures to the second, and are refined at each of the `sides` in turn.
+    `warps` lead roughly from the first pictures to the second, and are refined at each of the `sides` in turn, until
+    a pair's misfit is `hopeless`.
     """
     warps, result, hopeful = warps.copy(), np.ones(len(first), np.float32), np.arange(len(first))
     for side in sides:
@@ -31,7 +32,13 @@ def misfits(first: np.ndarray, second: np.ndarray, warps: np.ndarray, sides: lis
             stepped = own @ _step(target, detail(warped(moving, own)), _overlap(own, side))
             own = np.where(_plausible(stepped)[:, None, None], stepped, own)
         result[hopeful], warps[hopeful] = _misfit(fixed, warped(moving, own), _overlap(own, side)), own
-        hopeful = hopeful[result[hopeful] < HOPELESS]
+        hopeful = hopeful[result[hopeful] < hopeless]
+    # Warping blurs, so a close pair fits best when the warped one is the sharper.
+    close = np.flatnonzero(result < CLOSE)
+    if len(close):
+        fixed, moving = (squares(pictures[close], sides[-1]).astype(np.float32) for pictures in (second, first))
+        back = np.linalg.inv(warps[close])
+        result[close] = np.minimum(result[close], _misfit(fixed, warped(moving, back), _overlap(back, sides[-1])))
     return result
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -14,6 +16,18 @@ MAX_THREADS = 8  # more would only wait for the interpreter
 Result = TypeVar("Result")
 
 
+@contextmanager
+def libraries_on_one_thread() -> Iterator[None]:
+    """Their own threads would contend with the batches', and would change the order of sums."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
+
+
 def batches(items: np.ndarray, size: int) -> list[np.ndarray]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
@@ -22,8 +36,7 @@ def on_all_cores(work: Callable[[np.ndarray], Result], parts: Sequence[np.ndarra
     """The result for each part, in order. A progress bar appears if that takes long."""
     threads = min(cores(), MAX_THREADS)
     progress = tqdm(total=sum(map(len, parts)), desc=f"Audit: {doing}", delay=2, leave=False, disable=None)
-    # One thread for each matrix product fixes the order of its sums.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool, progress:
+    with ThreadPoolExecutor(threads) as pool, progress:
         for start in range(0, len(parts), 16 * threads):  # so that few results wait, and Ctrl-C is heard soon
             running = parts[start : start + 16 * threads]
             for part, result in zip(running, pool.map(work, running), strict=True):

@@ -42,3 +42,11 @@ def without_uniform_classes(links: np.ndarray, labels: np.ndarray) -> np.ndarray
     counts = classmates(ids, labels)
     uniform = (counts >= UNIFORM_ROWS) & (2 * counts > np.bincount(labels)[labels])
     return links[~np.isin(ids[links[:, 0]], ids[uniform])]
+
+
+def medians(values: np.ndarray, ids: np.ndarray, count: int) -> np.ndarray:
+    """(count,) the median of the values with each id, or infinity where there are none."""
+    order, result = np.lexsort((values, ids)), np.full(count, np.inf)
+    present, starts, sizes = np.unique(ids[order], return_index=True, return_counts=True)
+    result[present] = values[order[starts + sizes // 2]]
+    return result

@@ -1,6 +1,7 @@
 """What is kept of each image in order to compare it with any other."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -9,11 +10,14 @@ from evolab.data.audit.alignment import misfits
 from evolab.data.audit.batches import batches, on_all_cores
 from evolab.data.audit.greys import VIEWS, detail, greys, squares
 from evolab.data.audit.keypoints import Keypoints, detect
+from evolab.data.audit.neighbours import LENGTH
 from evolab.data.audit.sketches import sketches
 from evolab.data.rows import Samples
 
 LARGEST_SIDE = 128
 FINEST_SIDE = 64  # at which pictures are compared, and from which they have keypoints
+ROUGH = 0.8  # the misfit of strangers
+DOUBT = 0.08  # two views are both tried if their sketches match within this cosine
 SETTLED = 0.1  # keypoints cannot improve on this misfit in a way that matters
 
 
@@ -24,25 +28,36 @@ class Pictures:
     sketches: np.ndarray
     keypoints: Keypoints | None
 
-    def compare(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For (P, 2) rows, their misfit, and whether their keypoints agree convincingly."""
+    def compare(self, pairs: np.ndarray, hopeless: float = ROUGH) -> tuple[np.ndarray, np.ndarray]:
+        """For (P, 2) rows, their misfit, and whether their keypoints agree convincingly.
+
+        A misfit above `hopeless` is only rough, which saves time.
+        """
         parts = batches(pairs, 32 if self.keypoints else 128)
-        results = [(np.empty(0), np.empty(0, bool)), *on_all_cores(self._compare, parts, "comparing images")]
+        results = [
+            (np.empty(0), np.empty(0, bool)),
+            *on_all_cores(partial(self._compare, hopeless), parts, "comparing images"),
+        ]
         misfit, convincing = map(np.concatenate, zip(*results, strict=True))
         return misfit, convincing
 
-    def _compare(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _compare(self, hopeless: float, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         first, second = pairs.T
         side = min(self.greys.shape[1], FINEST_SIDE)
         sides = [coarse for coarse in (16, 32) if 1.4 * coarse < side] + [side]
-        views = np.einsum("pd,pvd->pv", self.sketches[first, 0].astype(np.int32), self.sketches[second]).argmax(axis=1)
-        misfit = misfits(self.greys[first], self.greys[second], VIEWS[views], sides)
+        likeness = np.einsum("pd,pvd->pv", self.sketches[first, 0].astype(np.int32), self.sketches[second])
+        best, next_best = np.argsort(-likeness, axis=1, kind="stable")[:, :2].T
+        misfit = misfits(self.greys[first], self.greys[second], VIEWS[best], sides, hopeless)
+        # The sketch of a nearly symmetric picture cannot tell which way round it is.
+        doubt = np.flatnonzero(np.ptp(np.sort(likeness)[:, -2:], axis=1) < DOUBT * LENGTH**2)
+        again = misfits(self.greys[first[doubt]], self.greys[second[doubt]], VIEWS[next_best[doubt]], sides, hopeless)
+        misfit[doubt] = np.minimum(misfit[doubt], again)
         convincing = np.zeros(len(pairs), bool)
         if self.keypoints:
             tried = {at: self.keypoints.match(*pairs[at]) for at in np.flatnonzero(misfit > SETTLED)}
             if matches := {at: match for at, match in tried.items() if match}:
                 matched, warps = list(matches), np.array([match.warp for match in matches.values()])
-                again = misfits(self.greys[first[matched]], self.greys[second[matched]], warps, [side])
+                again = misfits(self.greys[first[matched]], self.greys[second[matched]], warps, [side], hopeless)
                 misfit[matched] = np.minimum(misfit[matched], again)
                 convincing[matched] = [match.convincing for match in matches.values()]
         return misfit, convincing

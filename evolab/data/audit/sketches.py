@@ -5,7 +5,7 @@ image and its randomly altered copy as a class, so what all the images share, su
 """
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from scipy.linalg import eigh
 
 from evolab.data.audit.batches import batches, on_all_cores
 from evolab.data.audit.greys import VIEWS, blurred, detail, greys, squares, warped
@@ -13,14 +13,13 @@ from evolab.data.audit.neighbours import quantised
 from evolab.data.rows import Samples
 
 SIDE, MAP_SIDE, DIMENSIONS = 24, 12, 64
-EXAMPLES = 3000
-RIDGE = 0.05
+EXAMPLES = 6000
+RIDGE = 0.015
 
 
 def sketches(images: Samples) -> np.ndarray:
     """int8 (N, 8, DIMENSIONS), for each of the VIEWS."""
-    with threadpool_limits(1, "blas"):
-        mean, projection = _discriminants(images)
+    mean, projection = _discriminants(images)
     # Turning a map only reorders its cells, so each view has a reordered projection.
     cells = np.arange(MAP_SIDE**2, dtype=np.float32).reshape(1, MAP_SIDE, MAP_SIDE).repeat(len(VIEWS), axis=0)
     orders = np.rint(warped(cells, VIEWS)).reshape(len(VIEWS), -1).argsort(axis=1)
@@ -39,8 +38,6 @@ def sketches(images: Samples) -> np.ndarray:
 
 def _discriminants(images: Samples) -> tuple[np.ndarray, np.ndarray]:
     """The mean of the maps, and the (F, DIMENSIONS) directions in which images differ most and copies least."""
-    from scipy.linalg import eigh
-
     rng = np.random.default_rng(0)
     rows = np.sort(rng.permutation(len(images))[:EXAMPLES])
     plain, altered = [], []
@@ -54,9 +51,9 @@ def _discriminants(images: Samples) -> tuple[np.ndarray, np.ndarray]:
     changes, mean = np.concatenate(altered) - np.concatenate(plain), maps.mean(axis=0)
     within, total = ((part.T @ part).astype(np.float64) / len(part) for part in (changes, maps - mean))
     within += (RIDGE * within.diagonal().mean() + 1e-6) * np.eye(len(within))
-    spreads, directions = eigh(total, within, subset_by_index=(len(within) - DIMENSIONS, len(within) - 1))
+    _, directions = eigh(total, within, subset_by_index=(len(within) - DIMENSIONS, len(within) - 1))
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), np.arange(DIMENSIONS)])
-    return mean, (directions / spreads.clip(min=1) ** 0.25).astype(np.float32)
+    return mean, directions.astype(np.float32)
 
 
 def _altered(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -65,7 +62,7 @@ def _altered(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     warps = np.tile(np.eye(3), (count, 1, 1))
     warps[:, 0, 0] = warps[:, 1, 1] = scale * np.cos(angle)
     warps[:, 1, 0], warps[:, 0, 1] = scale * np.sin(angle), -scale * np.sin(angle)
-    warps[:, :2, 2] = rng.normal(0, 0.06, (count, 2))
+    warps[:, :2, 2] = rng.normal(0, 0.05, (count, 2))
     # Turning leaves black corners in some tools' copies.
     shown = warped(np.pad(images[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0))), warps)
     shown[::2] = warped(images[::2], warps[::2])
