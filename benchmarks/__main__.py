@@ -20,6 +20,7 @@ JOBS = (
     "loading",
     "commands",
     "learners",
+    "imbalance",
     "scale",
     "trees_large",
 )

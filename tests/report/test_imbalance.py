@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import evolab
+from evolab.report.record import read_evidence
+from evolab.report.suspects import suspects
 from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -91,3 +93,31 @@ def test_a_winner_no_better_than_guessing_is_said_to_be_and_is_not_taken_home(cl
     assert "beat always guessing the commonest class, which has 50.0% balanced accuracy." in " ".join(printed.split())
     assert "Take it home" not in printed
     assert "Use " not in printed
+
+
+def doubted(table, labels, metric="balanced_accuracy"):
+    np.savez("data.npz", x=table, y=labels)
+    study = write_study("[learners.linear]\nkind = 'sklearn.linear_model:LogisticRegression'")
+    report = evolab.run(study, only="linear", set={"metric": metric})
+    found = [suspect.row for suspect in suspects(read_evidence(report.folder))]
+    assert report.markdown.count("is labelled") == len(found)
+    return found
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy"])
+def test_defects_that_the_model_misses_are_not_called_wrong_labels(metric):
+    table, labels = write_data(gap=6)
+    table[-9:, 0] -= 6  # these look like good parts
+    assert doubted(table, labels, metric) == []
+
+
+def test_wrong_labels_are_listed_and_near_misses_are_not():
+    labels = np.repeat([0, 1], [900, 300])
+    table = np.random.default_rng(0).normal(size=(1200, 3))
+    table[:, 0] += 3.5 * labels
+    assert doubted(table, labels) == []
+    planted = np.arange(0, 1200, 40)
+    labels[planted] = 1 - labels[planted]
+    found = doubted(table, labels)
+    assert len(found) >= 6
+    assert set(found) <= set(planted)
