@@ -8,8 +8,8 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy.special import softmax
 
-from evolab.data.rows import Samples
-from evolab.data.splits import hold_out
+from evolab.data.rows import Samples, take
+from evolab.data.splits import Partition, hold_out
 from evolab.errors import UnavailableError
 from evolab.learners.balancing import BALANCED_ACCURACY, divided, held_out_score, loss_of
 from evolab.learners.base import Learner, Size, Training
@@ -126,8 +126,7 @@ class XGBoost(Learner):
         if self.patience is None:
             booster = self._boost(best, training, table, np.arange(len(labels)))
         else:
-            train, validation = hold_out(labels, training.groups, self.validation_fraction, training.seed)
-            booster = self._boost(best, training, table, train, validation)
+            booster = self._boost(best, training, table, *self._partition(training))
             booster = booster[: booster.best_iteration + 1]
         self.rounds_ = booster.num_boosted_rounds()
         self.booster_ = booster
@@ -136,6 +135,15 @@ class XGBoost(Learner):
     def _predict_proba(self, samples: Samples) -> np.ndarray:
         margins = self.booster_.inplace_predict(self.features_.transform(samples), predict_type="margin")
         return softmax(margins.astype(np.float64), axis=1)
+
+    def _learned_priors(self, training: Training) -> np.ndarray | None:
+        """Boosting soon knows its rare training rows by heart, so the rows that it stopped on are a better guide."""
+        if self.patience is None:
+            return super()._learned_priors(training)
+        return self._predict_proba(take(training.samples, self._partition(training)[1])).mean(axis=0)
+
+    def _partition(self, training: Training) -> Partition:
+        return hold_out(training.labels, training.groups, self.validation_fraction, training.seed)
 
     def _settings(self, point: Point) -> Point:
         return {name: getattr(self, name) for name in SETTINGS} | point
