@@ -10,7 +10,7 @@ from evolab.data.audit.batches import batches, on_all_cores
 from evolab.data.audit.neighbours import nearest, quantised
 
 MOST_PER_IMAGE, FEWEST_PER_IMAGE, BUDGET = 96, 24, 2_000_000
-TREES, VOTES_PER_POINT, CANDIDATES = 3, 3, 5
+TREES, VOTES_PER_POINT, CANDIDATES = 2, 3, 5
 LEAST_VOTES, LEAST_AGREEING = 3, 5
 CONVINCING, LEAST_SPREAD = 10, 0.15
 TOLERANCE = 0.05  # how far a keypoint may lie from where the warp puts it, in half-widths of the picture

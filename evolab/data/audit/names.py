@@ -23,7 +23,8 @@ SIGNATURES = (
 )
 # These can be part of an ordinary name, such as coffee_dark_3.
 AFFIXES = (
-    re.compile(r"(.+)_0_\d{1,7}"),  # Keras
+    re.compile(r"(_[1-9]\d*)_\d{1,7}"),  # Keras without a prefix: the photo's index and a random number
+    re.compile(r"(.+)_0_\d{1,7}"),  # Keras, with the photo's name as its prefix
     re.compile(rf"(.+?)[ _.-]+{_CHANGE}{_AMOUNT}"),
     re.compile(rf"{_CHANGE}{_AMOUNT}[ _-]+(.+)"),
 )

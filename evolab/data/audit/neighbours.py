@@ -50,7 +50,11 @@ def _leaves(points: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> I
         yield np.sort(rows)
         return
     # The line through two of the points follows the data's spread, so a cut across it seldom parts close ones.
-    first, second = points[rows[rng.choice(len(rows), 2, replace=False)]].astype(np.float32)
+    # They are drawn by lot, not by position, so that a point that rounds otherwise does not change the whole tree.
+    lots = rows.astype(np.uint64) * (rng.integers(2**64, dtype=np.uint64) | np.uint64(1)) + rng.integers(
+        2**64, dtype=np.uint64
+    )
+    first, second = points[rows[np.argpartition(lots, (0, 1))[:2]]].astype(np.float32)
     along = np.concatenate([points[part].astype(np.float32) @ (first - second) for part in batches(rows, 4096)])
     for half in np.array_split(rows[np.argsort(along, kind="stable")], 2):
         yield from _leaves(points, half, rng)

@@ -14,7 +14,7 @@ from evolab.data.audit.neighbours import LENGTH
 from evolab.data.audit.sketches import sketches
 from evolab.data.rows import Samples
 
-LARGEST_SIDE = 128
+LARGEST_SIDE = 112
 FINEST_SIDE = 64  # at which pictures are compared, and from which they have keypoints
 ROUGH = 0.8  # the misfit of strangers
 DOUBT = 0.08  # two views are both tried if their sketches match within this cosine

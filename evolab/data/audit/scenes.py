@@ -12,7 +12,7 @@ import numpy as np
 from evolab.data.audit.batches import libraries_on_one_thread
 from evolab.data.audit.links import medians
 from evolab.data.audit.neighbours import nearest
-from evolab.data.audit.pictures import ROUGH, Pictures, prepare
+from evolab.data.audit.pictures import Pictures, prepare
 from evolab.data.audit.rivals import choose_rivals, neighbours_needed
 from evolab.data.rows import Samples
 from evolab.folders import cache_folder
@@ -21,6 +21,7 @@ SMALLEST_SIDE, FEWEST_IMAGES = 16, 3
 TREES, CANDIDATES = 20, 3
 # The worst misfit that can tie a pair rises with the pictures' richness, since plain ones fit by chance.
 RICHNESS, CEILINGS = (500, 700, 2000), (0.022, 0.15, 0.45)
+MARGIN = 0.2  # how much a pair's misfit may still fall as it is refined
 # Shots from another angle fit badly, but their keypoints agree. That counts where rivals fit worse than this too.
 KEYPOINT_CEILING = 0.7
 
@@ -38,7 +39,7 @@ def _links(pictures: Pictures, labels: np.ndarray) -> np.ndarray:
     neighbours, _ = nearest(pictures.sketches, neighbours_needed(count), TREES)
     pairs = _candidates(pictures, neighbours[:, :CANDIDATES])
     ceilings = np.interp(pictures.richness[pairs].min(axis=1), RICHNESS, CEILINGS)
-    misfit, convincing = pictures.compare(pairs, hopeless=min(ROUGH, 0.15 + 1.5 * np.quantile(ceilings, 0.9)))
+    misfit, convincing = pictures.compare(pairs, hopeless=np.quantile(ceilings, 0.9) + MARGIN)
     close = misfit < ceilings
     convincing &= misfit < KEYPOINT_CEILING
     tied = close | convincing
