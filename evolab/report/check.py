@@ -99,7 +99,8 @@ def _changed_methods(specs: dict[str, Spec], evidence: Evidence, strict: bool) -
         else:
             say(f"Not checked: {unrecorded}.")
     methods = {name: method for name, method in methods.items() if name not in edited}
-    for part, revision in revisions_of(evidence.study, methods.values()).items():
+    today = revisions_of(evidence.study, methods.values(), record.data.imbalanced, evidence.layout.units)
+    for part, revision in today.items():
         if record.revision_of(part) != revision:
             users = [name for name, method in methods.items() if part in method.parts] or list(methods)
             yield f"{new_revision(part, revision, record)}, so the results have changed for {some(users)}"

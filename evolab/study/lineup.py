@@ -36,7 +36,7 @@ def resolve_specs(file: StudyFile) -> dict[str, Spec]:
             if is_ensemble(entry.kind) and not entry.members:
                 raise InputError('an ensemble needs members, such as members = { of = "single_cnn", count = 5 }.')
             if entry.kind == IMPORTED and (entry.tune or not isinstance(entry.parameters.get("path"), str)):
-                raise InputError('imported predictions take one setting: path = "FILE.csv".')
+                raise InputError('imported predictions need path = "FILE.csv", and cannot be tuned.')
             pretrained = backbones(entry.kind, entry.parameters)
             features = entry.parameters.get("features")
             if features in pretrained and get_close_matches(str(features).lower(), PIXEL_FEATURES, cutoff=0.8):

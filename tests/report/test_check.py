@@ -10,7 +10,7 @@ from evolab.folders import cache_home
 from evolab.learners.registry import LEARNERS
 from evolab.report import sentences
 from evolab.report.data_rules import REVISIONS
-from evolab.study import protocols, sources
+from evolab.study import protocols, revisions, sources
 from tests.small import write_study
 
 
@@ -131,3 +131,13 @@ def test_a_report_with_overrides_is_checked_with_them(cli):
     evolab.run("s", set={"learners.forest.n_estimators": 2}, seed=4)
     assert cli("study", "s", "--check", "--set", "learners.forest.n_estimators=2", "--seed", "4")[0] == 0
     assert cli("study", "s", "--check", "--seed", "5", "--out", "reports/s")[0] == 1
+
+
+def test_a_report_from_before_balancing_is_out_of_date_only_on_imbalanced_data(cli, stripes, monkeypatch):
+    rows = np.r_[np.flatnonzero(stripes[1] == 0), 1, 4, 7, 10]
+    np.savez("uneven.npz", x=stripes[0][rows], y=stripes[1][rows])
+    with monkeypatch.context() as patch:
+        patch.setitem(revisions.PARTS, revisions.BALANCING, 1)
+        even, uneven = evolab.run("s.toml"), evolab.run("s.toml", data="uneven.npz")
+    assert cli("check", even.folder)[0] == 0
+    assert "balancing has revision 2 here" in cli("check", uneven.folder)[1]
