@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from evolab.data.audit import duplicates
 from evolab.data.audit.links import components, links_by, rows_sharing, without_uniform_classes
@@ -92,7 +93,8 @@ def _ids(dataset: Dataset) -> dict[str, np.ndarray]:
     if dataset.images.ndim != 4:
         return {"copies": components([exact], count)}
     distinct = np.flatnonzero(exact[:, 0] == exact[:, 1])
-    near = duplicates.near_pairs(take(dataset.images, distinct))
+    with threadpool_limits(1, "blas"):  # the products are small, so more threads would only wait for each other
+        near = duplicates.near_pairs(take(dataset.images, distinct))
     ids = {"copies": components([exact, distinct[without_uniform_classes(near, dataset.labels[distinct])]], count)}
     if dataset.auto_group:
         ids["names"] = components([variant_links(dataset.names, dataset.labels)], count)

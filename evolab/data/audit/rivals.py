@@ -48,15 +48,18 @@ def choose_rivals(
     series = large & rich & (part_of_class | (copies & ~one_class & (sizes <= DATASET_SHARE * count)))
     # Too few share this backdrop to fill an image's neighbours, but their labels show that they are strangers.
     small_crowd = large & ~one_class & ~copies & (sizes <= 2 * room)
+    crowded = small_crowd | (~series & (sizes > room))
 
-    rows = neighbours[:, room:].copy()
+    # A relative that only keypoints could find may lie anywhere in the list, and must not be taken for a rival.
+    stranger = crowded[:, None] | (clusters[neighbours] != clusters[:, None])
+    rows = np.take_along_axis(neighbours, np.argsort(stranger, axis=1, kind="stable")[:, room:], axis=1)
     rows[series] = _nearest_outsiders(pictures.sketches, labels, clusters, np.flatnonzero(series), rows.shape[1])
     for row in np.flatnonzero(small_crowd):
         others = neighbours[row][
             (clusters[neighbours[row]] == clusters[row]) & (labels[neighbours[row]] != labels[row])
         ]
         rows[row, 0] = others[-1] if len(others) else rows[row, 0]
-    return Rivals(rows, np.where(small_crowd | (~series & (sizes > room)), clusters, -1))
+    return Rivals(rows, np.where(crowded, clusters, -1))
 
 
 def _room_for_relatives(count: int) -> int:
