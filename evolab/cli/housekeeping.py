@@ -2,18 +2,22 @@
 
 import json
 import tomllib
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from evolab.cli import options as o
-from evolab.cli.output import show
+from evolab.cli.output import check_free, show, writing
 from evolab.errors import InputError
 
 
 def inspect(
     path: o.DataPath,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    examples: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw some of the groups that were found.")
+    ] = None,
     size: o.Size = None,
     path_column: o.PathColumn = None,
     label_column: o.LabelColumn = None,
@@ -22,13 +26,27 @@ def inspect(
     group_pattern: o.GroupPattern = None,
     auto_group: o.AutoGroup = True,
     exclude: o.Exclude = None,
+    force: o.Force = False,
 ) -> None:
-    """Show what was read, skipped and duplicated."""
+    """Show what was read, skipped, duplicated and grouped."""
+    from evolab.data.audit.findings import Related, audit
     from evolab.data.load import load
-    from evolab.report.inspection import inspection, inspection_lines
+    from evolab.report.example_sheet import write_example_sheet
+    from evolab.report.inspection import groupings, inspection, inspection_lines
 
     reading = o.reading(locals())
-    facts = inspection(load(path, **reading))
+    if examples and examples.suffix.lower() != ".png":
+        raise InputError(f"--examples writes a PNG picture, so give a name that ends in .png, not {examples}.")
+    check_free(examples, force)
+    dataset = load(path, **reading)
+    if examples and dataset.columns:
+        raise InputError(f"{dataset.name} is a feature table, so --examples has no pictures to draw.")
+    found = audit(dataset)
+    if examples:
+        copies = [Related("they are copies of one picture", found.duplicates)] if found.duplicates else []
+        with writing(examples, force) as scratch:
+            write_example_sheet(dataset, groupings(dataset, found) + copies, scratch)
+    facts = inspection(dataset, found)
     show(json.dumps(facts, indent=1) if as_json else "\n".join(inspection_lines(facts)))
 
 

@@ -5,13 +5,21 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from evolab.data.audit.findings import audit
+from evolab.data.audit.findings import Audit, Related
+from evolab.data.audit.links import rows_sharing
 from evolab.data.dataset import Dataset
-from evolab.report.markup import extent, listing, printable
+from evolab.report.markup import extent, listing, plural, printable
+
+GROUPS_NAMED = 20
 
 
-def inspection(dataset: Dataset) -> dict[str, Any]:
-    found = audit(dataset)
+def groupings(dataset: Dataset, found: Audit) -> list[Related]:
+    """The dataset's own groups, then those that the audit formed."""
+    own = () if dataset.groups is None else rows_sharing(dataset.groups)
+    return [Related(dataset.grouped_by, own), *found.related] if own else list(found.related)
+
+
+def inspection(dataset: Dataset, found: Audit) -> dict[str, Any]:
     names, labels = dataset.names, [dataset.classes[label] for label in dataset.labels.tolist()]
     return {
         "name": dataset.name,
@@ -26,6 +34,10 @@ def inspection(dataset: Dataset) -> dict[str, Any]:
         "skipped": [asdict(skipped) for skipped in dataset.skipped],
         "duplicates": [[names[row] for row in rows] for rows in found.duplicates],
         "conflicts": [[{"name": names[row], "label": labels[row]} for row in rows] for rows in found.conflicts],
+        "related": [
+            {"reason": grouping.reason, "sets": [[names[row] for row in rows] for rows in grouping.sets]}
+            for grouping in groupings(dataset, found)
+        ],
         "leaked": [names[row] for row in found.leaked.tolist()],
     }
 
@@ -38,17 +50,29 @@ def inspection_lines(facts: dict[str, Any]) -> Iterator[str]:
         yield "Splits: " + ", ".join(f"{name} {count:,}" for name, count in facts["splits"].items())
     if facts["groups"]:
         yield f"Groups: {facts['groups']:,}, each kept on one side of every split"
+    classes = "Classes (imbalanced: reports lead with balanced accuracy)" if facts["imbalanced"] else "Classes"
     sections = {
-        "Classes" + " (imbalanced: reports lead with balanced accuracy)" * facts["imbalanced"]: [
-            f"{count:7,}  {name}" for name, count in facts["classes"].items()
-        ],
+        classes: [f"{count:7,}  {name}" for name, count in facts["classes"].items()],
         "Skipped": [f"{skipped['name']}: {skipped['reason']}" for skipped in facts["skipped"]],
         "Sets of duplicates, exact or near": [" = ".join(names) for names in facts["duplicates"]],
         "One picture under two labels": [
             " = ".join(f"{copy['name']} ({copy['label']})" for copy in copies) for copies in facts["conflicts"]
         ],
-        "Test images with a copy in training": facts["leaked"],
+        "Test images with a copy or a related photo in training": facts["leaked"],
     }
     for heading, lines in sections.items():
         yield f"{heading}: {len(lines) or 'none'}"
         yield from (f"  {printable(line)}" for line in lines)
+    yield from _related_lines(facts["related"], "row" if facts["features"] else "image")
+
+
+def _related_lines(related: list[dict[str, Any]], noun: str) -> Iterator[str]:
+    if not related:
+        yield f"Related {noun}s: none"
+    for grouping in related:
+        sets = grouping["sets"]
+        grouped = plural(sum(map(len, sets)), noun)
+        yield f"{grouped} were grouped because {printable(grouping['reason'])}: {plural(len(sets), 'group')}"
+        yield from (f"  {printable(', '.join(names))}" for names in sets[:GROUPS_NAMED])
+        if len(sets) > GROUPS_NAMED:
+            yield f"  and {len(sets) - GROUPS_NAMED:,} more; --json names them all, and --examples FILE.png shows some"
