@@ -9,10 +9,10 @@ import numpy as np
 from evolab.data.audit.batches import batches, on_all_cores
 from evolab.data.audit.neighbours import nearest, quantised
 
-MOST_PER_IMAGE, FEWEST_PER_IMAGE, BUDGET = 96, 24, 2_000_000
+MOST_PER_IMAGE, FEWEST_PER_IMAGE, BUDGET = 96, 24, 2_000_000  # the budget is for the whole dataset
 TREES, VOTES_PER_POINT, CANDIDATES = 2, 3, 5
-LEAST_VOTES, LEAST_AGREEING = 3, 5
-CONVINCING, LEAST_SPREAD = 10, 0.15
+LEAST_VOTES, LEAST_AGREEING = 3, 5  # keypoints that propose a pair, and that give it a warp
+CONVINCING, LEAST_SPREAD = 10, 0.15  # agreeing keypoints, and their standard deviation along any line
 TOLERANCE = 0.05  # how far a keypoint may lie from where the warp puts it, in half-widths of the picture
 _ONE, _OTHER = np.triu_indices(14, 1)  # each two of the best matches
 # A descriptor is 4 x 4 cells of 8 directions. Mirroring reverses its rows and its directions.

@@ -14,10 +14,10 @@ from evolab.data.audit.pictures import Pictures
 
 RIVALS = 3
 MOST_RELATIVES = 20  # how many of an image's nearest neighbours are passed over
-CLUSTER_ROWS = 8
+CLUSTER_ROWS = 8  # the labels of a smaller cluster say too little
 PURITY = 0.9  # the share of a series that has one label
 CLASS_SHARE, DATASET_SHARE = 0.75, 0.2  # a cluster that is more than this is the look of the data, not a series
-COPY_MISFIT = 0.06
+COPY_MISFIT = 0.06  # images that fit this well are copies, whatever their labels
 SERIES_RICHNESS = 560  # plainer pictures, such as digits, form clusters by chance
 OUTSIDERS = 2048
 
