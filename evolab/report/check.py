@@ -1,23 +1,18 @@
 """Does a committed report still describe the study file, the methods and the data? Nothing is trained."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from evolab.data.named.catalogue import NAMED
 from evolab.errors import InputError, UnavailableError
-from evolab.folders import cache_home, data_folder
 from evolab.report.changes import new_revision, setting_changes, some
 from evolab.report.collect import splits_digest
 from evolab.report.data_rules import changed_rules
 from evolab.report.edits import edited_evidence, edited_rendering, outdated_rendering
 from evolab.report.format1.record import ran_as_average
+from evolab.report.local_data import local_dataset
 from evolab.report.placement import study_source
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
 from evolab.study.files import StudyFile, find_study, read_study
-from evolab.study.inputs import load_dataset
 from evolab.study.lineup import resolve_specs
 from evolab.study.options import Options, portable
 from evolab.study.progress import say
@@ -111,12 +106,8 @@ def _changed_data(file: StudyFile, evidence: Evidence) -> Iterator[str]:
     if record.data.stands_in_for:
         yield f"the report is from the stand-in {record.data.name}, not from {record.data.stands_in_for}"
         return
-    name = file.study.data.name
     try:
-        if name not in NAMED and not any(path.exists() for path in (Path(file.locate(name)), data_folder() / name)):
-            raise UnavailableError(name)
-        with _leaving_no_trace():
-            dataset = load_dataset(file)
+        with local_dataset(file) as dataset:
             if dataset.fingerprint != record.data.fingerprint:
                 yield f"the data {record.data.name} has changed"
             else:
@@ -125,19 +116,3 @@ def _changed_data(file: StudyFile, evidence: Evidence) -> Iterator[str]:
         say(f"Not checked: the data {record.data.name} is not on this machine.")
     except InputError as error:
         yield f"the data cannot be read any more: {error}"
-
-
-@contextmanager
-def _leaving_no_trace() -> Iterator[None]:
-    """No downloads, and a scratch cache that borrows whatever is already decoded or audited."""
-    with TemporaryDirectory() as scratch:
-        for part in ("images", "audits"):
-            Path(scratch, part).mkdir()
-            for entry in cache_home().glob(f"{part}/*"):
-                Path(scratch, part, entry.name).symlink_to(entry)
-        before = {name: os.environ.get(name, "") for name in ("EVOLAB_CACHE", "EVOLAB_OFFLINE")}
-        os.environ.update(EVOLAB_CACHE=scratch, EVOLAB_OFFLINE="1")
-        try:
-            yield
-        finally:
-            os.environ.update(before)

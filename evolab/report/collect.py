@@ -87,16 +87,20 @@ def collect(run: Run) -> Evidence:
     )
     tests = {name: [split.test for split in splits.splits] for name, splits in run.protocols.items()}
     leaks = {name: [leaked(split, layout) for split in splits.splits] for name, splits in run.protocols.items()}
-    evidence = Evidence(record, layout, tests, leaks, outcomes)
+    return with_names(Evidence(record, layout, tests, leaks, outcomes), dataset)
 
+
+def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:
+    """With the names of the rows that its report mentions."""
+    record, data, tests, leaks = evidence.record, evidence.record.data, evidence.tests, evidence.leaks
     rows = {row for copies in [*data.duplicates[:LISTED], *data.conflicts[:LISTED]] for row in copies}
     rows |= {row for grouped in data.grouped for example in grouped.examples for row in example}
     rows |= {suspect.row for suspect in suspects(evidence)}
-    for name, facts in protocols.items():
+    for name, facts in record.protocols.items():
         if facts.kind == "fixed":
             rows |= set(tests[name][0][leaks[name][0]][:LISTED].tolist())
     names = {row: dataset.names[row] for row in sorted(rows)}
-    return Evidence(replace(record, names=names), layout, tests, leaks, outcomes)
+    return Evidence(replace(record, names=names), evidence.layout, tests, leaks, evidence.outcomes)
 
 
 def splits_digest(splits: Splits) -> str:

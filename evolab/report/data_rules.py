@@ -30,11 +30,21 @@ def changed_rules(evidence: Evidence, dataset: Dataset) -> Iterator[str]:
             yield f"{new_revision(rule, REVISIONS[rule], record)}, so {change}"
 
 
+def can_be_rescored(evidence: Evidence) -> bool:
+    """Groups do not move the data's own split. They only decide which of its test images count."""
+    study, protocols = evidence.study, evidence.record.protocols.values()
+    # A gallery has pictures only of the mistakes that counted before.
+    return all(facts.kind == "fixed" for facts in protocols) and not study.sealed and not study.report.gallery
+
+
 def _regrouped(evidence: Evidence, dataset: Dataset) -> str:
     before, now = evidence.layout.units, audit(dataset).units
     _, both, sizes = np.unique(before * (now.max() + 1) + now, return_inverse=True, return_counts=True)
     moved = (sizes[both] != np.bincount(before)[before]) | (sizes[both] != np.bincount(now)[now])
-    return f"{moved.sum():,} images are grouped differently" if moved.any() else ""
+    if not moved.any():
+        return ""
+    remedy = "; `evolab check --rewrite` scores it again" if can_be_rescored(evidence) else ""
+    return f"{moved.sum():,} images are grouped differently{remedy}"
 
 
 def _remirrored(evidence: Evidence, dataset: Dataset) -> str:

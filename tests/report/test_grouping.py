@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import evolab
+from benchmarks.processes import report_bytes
 from evolab.report import data_rules
 from tests.small import write_study
 
@@ -50,3 +51,23 @@ def test_a_report_from_an_older_rule_is_out_of_date_only_where_the_groups_differ
         tied, plain = evolab.run(write_study(data="'photos'")), evolab.run(write_study(path="plain.toml"))
     assert cli("check", tied.folder)[1].endswith("so 24 images are grouped differently\n")
     assert cli("check", plain.folder)[0] == 0
+
+
+def test_a_report_on_the_datas_own_split_is_scored_again_without_training(cli, monkeypatch, in_process):
+    for path in list(Path("photos").rglob("*.png")):
+        tested = path.name.startswith(("part4", "part5", "part0_flip"))
+        target = Path("split", "test" if tested else "train", *path.parts[1:])
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target)
+    write_study(data="'split'", protocol="seeds = 2")
+    with monkeypatch.context() as patch:
+        patch.setenv("EVOLAB_CACHE", "older")
+        patch.setitem(data_rules.REVISIONS, "grouping", 1)
+        patch.setattr("evolab.data.audit.findings.REASONS", {})
+        old = evolab.run("s")
+    assert old.results["protocols"]["cv"]["leaked_fraction"] == 0
+    assert "--rewrite` scores it again" in cli("check")[1]
+    in_process.clear()
+    assert (cli("check", "--rewrite", "--strict")[0], in_process) == (0, [])
+    assert "in training for 1 test image." in old.markdown
+    assert report_bytes(old.folder) == report_bytes(evolab.run("s", out="fresh").folder)
