@@ -18,6 +18,7 @@ JOBS = (
     "cifar",
     "transfer",
     "loading",
+    "audit",
     "commands",
     "learners",
     "imbalance",

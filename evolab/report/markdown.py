@@ -15,7 +15,7 @@ from evolab.report.pictures import mistake_path, mistakes
 from evolab.report.record import Evidence, ProtocolFacts
 from evolab.report.suspects import suspects
 from evolab.study.options import command
-from evolab.study.protocols import sealed_rows
+from evolab.study.protocols import sealed_rows, untrained_classes
 
 SWOLLEN_SEAL = 0.1
 
@@ -104,7 +104,13 @@ def notices(evidence: Evidence) -> list[str]:
     for grouped in record.data.grouped:
         found.append(
             f"**Grouped:** {plural(grouped.samples, noun(evidence))} form {plural(grouped.groups, 'group')}, because "
-            f"{prose(grouped.reason)}. Each group stays on one side of every honest split that evolab makes."
+            f"{prose(grouped.reason)}. evolab's own splits keep each group on one side."
+        )
+    if not evidence.study.data.auto_group:
+        found.append("**Automatic grouping is off.** Any related photos may lie on both sides, and flatter the scores.")
+    if unseen := untrained_classes(evidence.layout):
+        found.append(
+            f"**No training images:** {listing(map(code, unseen))}. No learner can get these test images right."
         )
     for name, facts in record.protocols.items():
         if facts.kind == "fixed" and (rows := _leaked_rows(evidence, name)):

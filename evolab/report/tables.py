@@ -75,8 +75,8 @@ def inputs(analysis: Analysis, findings: Findings) -> str:
         if seen and not study.learners[name].members:
             (height,), (width,), (share,) = (seen[key] for key in ("height", "width", "flips"))
             flips = {0: "no", 1: "yes"}.get(share, f"on {percent(share, 0)} of the splits")
-            rows.append([code(name), f"{width:.0f}×{height:.0f}", flips, f"{groups:,} in {len(layout.units):,} images"])
-    return table(["Learner", "Input size", "Mirror images", "Groups"], rows, left=4) if rows else ""
+            rows.append([code(name), f"{width:.0f}×{height:.0f}", flips, f"{groups:,}"])
+    return table(["Learner", "Input size", "Mirror images", "Separate groups or images"], rows, left=3) if rows else ""
 
 
 def descents(findings: Findings) -> str:

@@ -69,6 +69,12 @@ def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str
     return made
 
 
+def untrained_classes(layout: Layout) -> list[str]:
+    """Those that only the data's own test split has."""
+    labels, tested = layout.labels, layout.official_test
+    return [layout.classes[label] for label in np.setdiff1d(labels[tested], labels[~tested])]
+
+
 def leaked(split: Split, layout: Layout) -> np.ndarray:
     """Which test rows have a copy, or a row of their group, among the training rows."""
     return np.isin(layout.units[split.test], layout.units[split.train])
@@ -111,7 +117,10 @@ def _partitions(kind: str, settings: dict[str, float], layout: Layout, pool: np.
         if not len(test):
             raise InputError('the data has no test split of its own. Use kind = "holdout" or "kfold".')
         if leaked(Split(pool, test, 0), layout).all():
-            raise InputError("every test image has a copy, or an image of its group, in the training split.")
+            raise InputError(
+                "every test image has a copy, or an image of its group, in the training split, so that split cannot "
+                "be trusted. Remove the split's column or merge its folders, and evolab splits by group."
+            )
         return [(pool, test)] * int(settings["seeds"])
     _check_class_sizes(labels, units, layout.classes, int(settings.get("folds", 2)))
     if kind == "holdout":
@@ -150,7 +159,7 @@ def _check_class_sizes(labels: np.ndarray, units: np.ndarray, classes: tuple[str
                 f"Add images or {fix}."
             )
         raise InputError(
-            f"the {images} images of the class {classes[label]!r} form only {counts[label]} group(s) of copies or "
-            f"related photos, too few to split into {least} folds. Add photos of other subjects or {fix}. "
-            "`evolab inspect` shows the groups. If they are wrong, set auto_group = false (--no-auto-group)."
+            f"the {images} images of the class {classes[label]!r} form only {counts[label]} group(s), too few "
+            f"to split into {least} folds. Add photos of other subjects or {fix}. `evolab inspect` says "
+            "what was grouped and why. If evolab has guessed wrongly, set auto_group = false (--no-auto-group)."
         )

@@ -15,7 +15,7 @@ PARTS = {
     "checkpoints": "the state of unfinished fits",
     "images": "decoded datasets",
     "features": "features from pretrained backbones",
-    "audits": "duplicate searches",
+    "audits": "searches for copies and related photos",
     "plots": "drawn plots",
     "locks": "empty files that let studies take turns at a report",
 }

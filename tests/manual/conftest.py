@@ -22,13 +22,13 @@ MOST_ROWS = 100
 def short_fits(monkeypatch):
     full_fit = Learner.fit
 
-    def fit(self, X, y, groups=None, monitor=None):
+    def fit(self, X, y, groups=None, *rest, **options):
         self.check_parameters()  # a cap must not hide a bad value
         own = self.get_params(deep=False)
         self.set_params(**{name: min(own[name] or cap, cap) for name, cap in CAPS.items() if name in own})
         if groups is None and len(X) == len(y) > MOST_ROWS:
             X, y = X[:MOST_ROWS], y[:MOST_ROWS]
-        return full_fit(self, X, y, groups, monitor)
+        return full_fit(self, X, y, groups, *rest, **options)
 
     monkeypatch.setattr(Learner, "fit", fit)
 

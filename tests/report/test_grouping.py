@@ -31,7 +31,7 @@ def test_the_terminal_and_the_first_lines_say_what_was_grouped_and_why(cli):
     text = Path("reports/s/README.md").read_text()
     assert "**Grouped:** 24 images form 6 groups, because their names" in text.splitlines()[2]
     assert "- `0/part0.png` (`0`), `0/part0_aug1.png` (`0`)" in text
-    assert "| 6 in 24 images |" in text
+    assert "| no | 6 |" in text
 
 
 def test_with_too_few_groups_compare_takes_fewer_folds_and_a_study_says_why_it_cannot_run(cli):
@@ -40,7 +40,8 @@ def test_with_too_few_groups_compare_takes_fewer_folds_and_a_study_says_why_it_c
     assert "too few separate images or groups for more than 3 folds" in report.markdown
     status, printed = cli("study", write_study(data="'photos'", protocol="folds = 5"))
     assert (status, "the 12 images of the class '0' form only 3 group(s)" in printed) == (2, True)
-    assert cli("study", "s", "--set", "data.auto_group=false")[0] == 0
+    status, printed = cli("study", "s", "--set", "data.auto_group=false")
+    assert (status, "Automatic grouping is off" in printed) == (0, True)
 
 
 def test_a_report_from_an_older_rule_is_out_of_date_only_where_the_groups_differ(cli, monkeypatch):
@@ -71,3 +72,10 @@ def test_a_report_on_the_datas_own_split_is_scored_again_without_training(cli, m
     assert (cli("check", "--rewrite", "--strict")[0], in_process) == (0, [])
     assert "in training for 1 test image." in old.markdown
     assert report_bytes(old.folder) == report_bytes(evolab.run("s", out="fresh").folder)
+
+
+def test_a_class_that_only_the_test_split_has_is_named(cli, stripes):
+    images, labels = stripes
+    trained = np.flatnonzero(labels[:45] < 2)
+    np.savez("data.npz", x_train=images[trained], y_train=labels[trained], x_test=images[45:], y_test=labels[45:])
+    assert "No training images: 2." in cli("study", write_study(protocol="seeds = 1"))[1]

@@ -14,8 +14,12 @@ import pytest
 
 import evolab
 from evolab import lab
+from evolab.data.audit.findings import audit
+from evolab.data.audit.links import rows_sharing
 from evolab.learners.bootstrap import bootstrap
+from evolab.learners.mirroring import mirroring_keeps_labels
 from evolab.learners.registry import LEARNERS
+from evolab.report.data_rules import GROUPING, MIRRORING, REVISIONS
 from evolab.report.record import rounded, to_json
 from evolab.study.files import read_study
 from evolab.study.inputs import load_inputs
@@ -25,6 +29,7 @@ from evolab.study.protocols import make_splits
 from evolab.study.revisions import BALANCING, GROUP_BOOTSTRAP, PARTS, SEAL, method_of, revisions_of
 from evolab.study.runner import Run
 from evolab.study.sources import versions
+from tests.learners.test_mirroring import arrows
 
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded.json"
@@ -96,3 +101,20 @@ def test_the_bootstrap_of_groups_changes_only_with_its_revision():
         GROUP_BOOTSTRAP
     }
     hold(GROUP_BOOTSTRAP, revisions, found, lambda old: old == found)
+
+
+def test_the_grouping_changes_only_with_its_revision():
+    data = evolab.load("fashion_sample", per_class=20)
+    images, rows = np.array(data.images), np.arange(0, 200, 10)
+    altered = [images[rows[:10], :, ::-1], (0.8 * images[rows[10:]]).astype(np.uint8)]
+    units = audit(evolab.load(np.concatenate([images, *altered]), labels=np.r_[data.labels, data.labels[rows]])).units
+    found = [int(row) for group in rows_sharing(units) for row in group]
+    assert len(found) >= 30
+    hold(GROUPING, {GROUPING: REVISIONS[GROUPING]}, found, lambda old: old == found)
+
+
+def test_the_mirroring_changes_only_with_its_revision():
+    clothes = evolab.load("fashion_sample", per_class=20)
+    sets = [arrows(10), arrows(100), arrows(100, (0, 1)), (clothes.images, clothes.labels)]
+    found = [mirroring_keeps_labels(images, labels, None) for images, labels in sets]
+    hold(MIRRORING, {MIRRORING: REVISIONS[MIRRORING]}, found, lambda old: old == found)
