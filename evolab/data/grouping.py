@@ -7,25 +7,30 @@ from dataclasses import replace
 import numpy as np
 
 from evolab.data.source import Grouping, Listing
+from evolab.data.subjects import id_key
 from evolab.errors import InputError
 
 
 def with_pattern(listing: Listing, pattern: str) -> Listing:
-    """With the groups that a regular expression finds in the files' names. A file without a match joins none."""
+    """With the groups that a regular expression finds in the files' names or paths. Other files join none."""
     try:
         search = re.compile(pattern).search
     except (re.error, TypeError) as error:
         raise InputError(f"The group pattern {pattern!r} is not a regular expression: {error}.") from None
     files = [name.rpartition("/")[2] for name in listing.names]
-    values = [_group_name(match) if match else "" for match in map(search, files)]
+    what, values = "names", [_group_name(search(file)) for file in files]
+    if 2 * values.count("") > len(values):  # names come first, since a class folder may match by chance
+        in_paths = [_group_name(search(name)) for name in listing.names]
+        if in_paths.count("") < values.count(""):
+            what, values = "paths", in_paths
     if files and not any(values):
         raise InputError(
-            f"The group pattern '{pattern}' matches no file's name, such as {files[0]!r}. It is a regular expression "
-            r"that is searched in the name without its folders, such as '^(patient\d+)_'."
+            f"The group pattern '{pattern}' matches no file's name or path, such as {listing.names[0]!r}. "
+            r"It is a regular expression, such as '^(patient\d+)_'."
         )
-    reason = f"their names give the same match of the pattern '{pattern}'"
+    reason = f"their {what} give the same match of the pattern '{pattern}'"
     if unmatched := values.count(""):
-        reason += f" (it does not match {unmatched:,} of the {len(values):,} names)"
+        reason += f" (it does not match {unmatched:,} of the {len(values):,} {what})"
     return replace(listing, groups=[Grouping(reason, values), *listing.groups])
 
 
@@ -33,7 +38,7 @@ def joined_groups(groupings: Sequence[Grouping], rows: Sequence[int]) -> tuple[n
     """The group of each of `rows`, numbered in order of appearance, and the phrase that says why they are grouped."""
     group_of, reasons = None, []
     for grouping in groupings:
-        numbers = _numbered([grouping.values[row].casefold() or row for row in rows])
+        numbers = _numbered([id_key(grouping.values[row]) or row for row in rows])
         if grouping.guessed and numbers.max() == len(rows) - 1:  # it ties no two rows
             continue
         group_of = numbers if group_of is None else _join(group_of, numbers)
@@ -42,16 +47,16 @@ def joined_groups(groupings: Sequence[Grouping], rows: Sequence[int]) -> tuple[n
 
 
 def group_names(groupings: Sequence[Grouping], count: int) -> list[str]:
-    """Each row's first value, or "". Of several spellings that differ in case, one stands for all."""
+    """Each row's first value, or "". Of several spellings of an id, one stands for all."""
     names = [""] * count
     for grouping in groupings:
-        spelling = {value.casefold(): value for value in sorted(set(grouping.values), reverse=True)}
-        names = [name or spelling[value.casefold()] for name, value in zip(names, grouping.values, strict=True)]
+        spelling = {id_key(value): value for value in sorted(set(grouping.values), reverse=True)}
+        names = [name or spelling[id_key(value)] for name, value in zip(names, grouping.values, strict=True)]
     return names
 
 
-def _group_name(match: re.Match[str]) -> str:
-    return next(filter(None, match.groups()), match[0])
+def _group_name(match: re.Match[str] | None) -> str:
+    return next(filter(None, match.groups()), match[0]) if match else ""
 
 
 def _numbered(values: Sequence[object]) -> np.ndarray:

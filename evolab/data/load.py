@@ -53,8 +53,8 @@ def load(
     `test_per_class` for validation and for testing. `lots` also draws the numbers that a sealed hold-out goes by.
 
     Rows stay on one side of each split if they share a value in `group_column`, or if the regular expression
-    `group_pattern` finds the same text in their file names. Columns such as `patient_id` and related photos are
-    grouped too, unless `auto_group` is False. `exclude` takes glob patterns of the paths to leave out.
+    `group_pattern` finds the same text in their file names, or else in their paths. Columns such as `patient_id` and
+    related photos are grouped too, unless `auto_group` is False. `exclude` takes glob patterns of paths to leave out.
     """
     size = _count("size", size, MAX_SIZE)
     limits = _count("per_class", per_class), _count("test_per_class", test_per_class)

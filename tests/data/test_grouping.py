@@ -25,7 +25,9 @@ def table(request, tmp_path, write):
     return save
 
 
-@pytest.mark.parametrize("header", ["lesion_id", "Patient", "Subject No.", "videoName", "StudyInstanceUID"])
+@pytest.mark.parametrize(
+    "header", ["lesion_id", "Patient", "Subject No.", "videoName", "StudyInstanceUID", "MRN", "pid"]
+)
 def test_a_column_that_names_a_unit_is_the_group(table, header):
     file = table(**{header: "7 7 8 9 9 8"})
     data = load(file)
@@ -49,6 +51,13 @@ def test_all_group_columns_hold_whatever_the_case_of_their_ids(table):
     assert load(file).groups.tolist() == [0, 0, 0, 1, 2, 2]
     assert load(file, group_column="site").groups.tolist() == [0, 0, 0, 0, 1, 1]
     assert load(file, group_column="site", auto_group=False).groups.tolist() == [0, 1, 2, 2, 3, 4]
+
+
+@pytest.mark.parametrize("header", ["group", "patient"])
+def test_spellings_of_one_number_are_one_group(table, header):
+    data = load(table(**{header: "7 7.0 007 70 7.1 7.10"}), lots=True)
+    assert data.groups.tolist() == [0, 0, 0, 1, 2, 3]
+    assert len(set(data.lots[:3])) == 1
 
 
 @pytest.mark.parametrize("header", ["group", "patient"])
@@ -94,7 +103,15 @@ def test_a_pattern_groups_the_names_that_it_matches(write, pattern):
     assert data.grouped_by.endswith(f"'{pattern}' (it does not match 2 of the 6 names)")
 
 
-@pytest.mark.parametrize(("pattern", "message"), [("cat", "matches no file's name"), ("*_a", "not a regular")])
+@pytest.mark.parametrize("pattern", [r"P\d+", r"^\w/([^/]+)/"])
+def test_a_pattern_that_few_names_match_is_searched_in_the_paths(write, pattern):
+    root = write("a/P003/0.png", "a/P003/P1.png", "a/P004/0.png", "b/P003/0.png", "b/P005/0.png", "b/P006/0.png")
+    data = load(root, group_pattern=pattern)
+    assert data.groups.tolist() == [0, 0, 1, 0, 2, 3]
+    assert data.grouped_by == f"their paths give the same match of the pattern '{pattern}'"
+
+
+@pytest.mark.parametrize(("pattern", "message"), [("fox", "matches no file's name"), ("*_a", "not a regular")])
 def test_a_useless_group_pattern_is_refused(pets, pattern, message):
     with pytest.raises(InputError, match=message):
         load(pets, group_pattern=pattern)

@@ -9,10 +9,10 @@ from evolab.data.readers.files.levels import Place, class_name, places
 from evolab.data.readers.files.masks import find_masks
 from evolab.data.readers.files.nested_copies import nested_copies
 from evolab.data.readers.files.tree import SHEET_SUFFIXES, Tree, composed, folder_of, is_picture
-from evolab.data.readers.tables.group_columns import SUBJECTS
 from evolab.data.source import SPLITS, Grouping, Listing, each, split_named
+from evolab.data.subjects import SUBJECTS
 
-_SUBJECT_FOLDER = re.compile(rf"(?:^|/)((?:{SUBJECTS.replace(' ', '|')})[ _-]?\d+)(?:/|$)", re.IGNORECASE)
+_SUBJECT_FOLDER = re.compile(rf"(?:^|/)((?:{'|'.join(SUBJECTS)})[ _-]?\d+)(?:/|$)", re.IGNORECASE)
 
 Labelled = tuple[str, str, str]
 """A file's name, split and label."""

@@ -7,19 +7,18 @@ from itertools import pairwise
 from evolab.data.dataset import Skipped
 from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.source import Grouping
+from evolab.data.subjects import SUBJECTS, id_key
 from evolab.errors import InputError
 
-# Wider units come first, since a sealed hold-out goes by the first column.
-SUBJECTS = "household patient subject subj participant person individual donor specimen slide lesion video"
 # Without "id" or the like behind them, these are as likely to name a measurement or a kind.
 OTHER_UNITS = (
     "family user animal mouse plant tree case study exam encounter visit session series scan tumor tumour nodule "
     "wsi recording clip sequence scene track object product item part wafer"
 )
-_UNITS = f"{SUBJECTS} {OTHER_UNITS}".split()
+_UNITS = [*SUBJECTS, *OTHER_UNITS.split()]
 _ID = r"(?:id|uid|uuid|instanceuid|identifier|no|nr|num|number|code|key|#)"
 _ID_HEADER = re.compile(
-    rf"(?:source|orig|original|anon)?(?:({SUBJECTS.replace(' ', '|')})(?:{_ID}|name|idx|index)?"
+    rf"(?:source|orig|original|anon)?(?:({'|'.join(SUBJECTS)})(?:{_ID}|name|idx|index)?"
     rf"|({OTHER_UNITS.replace(' ', '|')}){_ID}|id({'|'.join(_UNITS)}))"
 )
 _ANSWERS = {"", "0", "1", "yes", "no", "true", "false"}
@@ -70,7 +69,7 @@ def groupings(
 
 def _tells_units_apart(values: Sequence[str]) -> bool:
     """A column "lesion" of yes and no does not, and neither does one that is the same throughout."""
-    distinct = {value.casefold() for value in values}
+    distinct = set(map(id_key, set(values)))
     return len(distinct - {""}) > 1 and not distinct <= _ANSWERS
 
 
