@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from evolab.data import subjects
 from evolab.data.audit import duplicates
 from evolab.data.audit.links import components, links_by, rows_sharing, without_uniform_classes
 from evolab.data.audit.names import variant_links
+from evolab.data.audit.subject_names import subject_links
 from evolab.data.dataset import Dataset
 from evolab.data.rows import take
 from evolab.folders import cache_folder, replacing
@@ -21,6 +23,7 @@ from evolab.folders import cache_folder, replacing
 IMBALANCE = 2.0  # the largest class over the smallest
 REASONS = {
     "names": "their names mark them as variants of one file",
+    "subjects": "their names give the same patient, person, video or the like",
     "pixels": "they look like altered copies or further shots of one scene",
 }
 
@@ -73,7 +76,7 @@ def audit(dataset: Dataset) -> Audit:
 def _cached_ids(dataset: Dataset) -> dict[str, np.ndarray]:
     # The fingerprint leaves out the names and the option, and both decide what is grouped.
     key = hashlib.sha256(json.dumps([dataset.fingerprint, dataset.auto_group and dataset.names]).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(subjects.__file__)]:
         key.update(source.read_bytes())
     file = cache_folder("audits") / f"{key.hexdigest()[:32]}.npz"
     with suppress(Exception), file.open("rb") as stream:  # missing or damaged, in any of many ways
@@ -98,6 +101,7 @@ def _ids(dataset: Dataset) -> dict[str, np.ndarray]:
     ids = {"copies": components([exact, distinct[without_uniform_classes(near, dataset.labels[distinct])]], count)}
     if dataset.auto_group:
         ids["names"] = components([variant_links(dataset.names, dataset.labels)], count)
+        ids["subjects"] = components([subject_links(dataset.names, dataset.labels)], count)
         ids["pixels"] = _scenes(dataset, exact)
     return ids
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -28,6 +28,8 @@ AFFIXES = (
     re.compile(rf"(.+?)[ _.-]+{_CHANGE}{_AMOUNT}"),
     re.compile(rf"{_CHANGE}{_AMOUNT}[ _-]+(.+)"),
 )
+_KERAS = re.compile(rf"({_CHANGE}_\d+)_(\d{{1,7}})")  # with a prefix such as aug, the index and a random number
+LEAST_RANDOM = 0.6  # the share of distinct numbers; two copies of each numbered photo give a half
 _ENDING = re.compile(rf"\.{_FORMAT}$")
 
 
@@ -40,11 +42,12 @@ def variant_links(names: Sequence[str], labels: np.ndarray) -> np.ndarray:
     rows_named: dict[tuple[int, str], list[int]] = {}
     for row, (_, stem) in enumerate(places):
         rows_named.setdefault((classes[row], stem), []).append(row)
+    indexed = _keras_photos(rows_named)
     # Variants join an original beside them if there is one, since train/ and test/ may each have their own 1.jpg.
     families: dict[tuple[int, str, str | None], set[int]] = {}
     for row, (folder, stem) in enumerate(places):
         label = classes[row]
-        for source, certain in _sources(stem):
+        for source, certain in [(indexed[label, stem], True)] if (label, stem) in indexed else _sources(stem):
             originals = rows_named.get((label, source), [])
             beside = [original for original in originals if places[original][0] == folder]
             if certain or originals or any(map(str.isdigit, source)):
@@ -65,6 +68,24 @@ def variant_links(names: Sequence[str], labels: np.ndarray) -> np.ndarray:
 def signed_source(name: str) -> str | None:
     """The file that a tool's signature in `name` says it was made from."""
     return next((source for source, certain in _sources(_place(name)[1]) if certain), None)
+
+
+def _keras_photos(named: Collection[tuple[int, str]]) -> dict[tuple[int, str], str]:
+    """For each class and name such as aug_3_8881, the part that means photo 3.
+
+    A script may mean the third copy of 8881.jpg. Then that file is there, or its number recurs as no random one does.
+    """
+    matches: dict[int, list[re.Match[str]]] = {}
+    for label, stem in named:
+        if match := _KERAS.fullmatch(stem):
+            matches.setdefault(label, []).append(match)
+    photos: dict[tuple[int, str], str] = {}
+    for label, own in matches.items():
+        indexes = {match[1] for match in own}
+        numbers = {match[2] for match in own if (label, match[2]) not in named}
+        if 1 < len(indexes) < len(numbers) and len(numbers) > LEAST_RANDOM * len(own):
+            photos |= {(label, match[0]): match[1] for match in own}
+    return photos
 
 
 def _place(name: str) -> tuple[str, str]:
