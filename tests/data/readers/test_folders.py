@@ -50,6 +50,12 @@ def test_class_folders_give_their_pixels_in_order(pets, picture):
             [("train", "a")] * 2 + [("train", "b")] * 2 + [("test", "b")],
         ),
         ("a/1 b/1 more/a/1 more/b/1", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("a/1 a_augmented/2 b/3 Aug-B/4", [(None, "a"), (None, "a"), (None, "b"), (None, "b")]),
+        ("a_original/1 a_aug/2 b/3", [(None, "a"), (None, "a"), (None, "b")]),
+        ("original/a/1 original/b/2 augmented/a_aug/3 augmented/b_aug/4", [(None, "a")] * 2 + [(None, "b")] * 2),
+        ("train/a/1 train/a_aug/2 train/b/3 test/a/4", [("train", "a"), ("train", "a"), ("train", "b"), ("test", "a")]),
+        ("face/1 face_augmented/2", [(None, "face"), (None, "face_augmented")]),
+        ("crop_jul/1 crop_aug/2", [(None, "crop_aug"), (None, "crop_jul")]),
         ("a/1 b/1 no_label/1 Unlabeled/1", [(None, "a"), (None, "b")]),
         ("label/1 no_label/1", [(None, "label"), (None, "no_label")]),
         ("skin_prediction/a/1 skin_prediction/b/unsorted/1", [(None, "a"), (None, "b")]),
@@ -122,6 +128,15 @@ def test_masks_in_a_folder_of_their_own_are_told_by_their_look(write):
     data = load(root)
     assert data.classes == ("crack", "good")
     assert [item.reason for item in data.skipped] == ["is the mask of another picture"]
+
+
+@pytest.mark.parametrize("classes", [("COVID", "Normal"), ("class_1", "class_2")])
+def test_masks_that_match_no_picture_are_refused_until_they_are_excluded(write, classes):
+    root = write(*(f"{label}/{name}.png" for label in classes for name in ("images/1", "masks/2")))
+    with pytest.raises(InputError, match="--exclude 'masks'"):
+        load(root)
+    data = load(root, exclude="masks")
+    assert (data.classes, data.names) == (classes, tuple(f"{label}/images/1.png" for label in classes))
 
 
 def test_a_class_of_files_without_a_suffix_is_read(pets):

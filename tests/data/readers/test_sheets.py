@@ -27,6 +27,8 @@ UNTIDY = {
     "semicolons and mark": CLEAN.replace(",", ";").encode("utf-8-sig"),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows": CLEAN.replace("/", "\\").replace("\n", "\r\n").encode("cp1252"),
+    "colour codes": CLEAN.replace("dog", "\x1b[1;31mdog\x1b[0m", 1),
+    "colour codes throughout": CLEAN.replace(",", ",\x1b[32m").replace("\n", "\x1b[m\x1b[K\n"),
     "title": "My photos, 2024\n\n" + CLEAN,
     "title over semicolons": "My photos, all of them;\n" + CLEAN.replace(",", ";"),
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -250,3 +252,13 @@ def test_new_rows_are_matched_by_column_name(sheet):
 
 def test_new_images_keep_the_order_of_their_sheet(sheet):
     assert load_unlabelled(sheet("img/3.png\nimg/1.png\n"), (8, 8, 3)).names == ("img/3.png", "img/1.png")
+
+
+@pytest.mark.parametrize("padding", ["", "\n"])  # only an even number of bytes can pass for UTF-16
+@pytest.mark.parametrize(
+    ("cell", "label"),
+    [("\x1b[31mcat\x1b[0m", "cat"), ("\x1b[31mcat\x1b(B\x1b[m", "cat"), ("\x1b\x07cat", "\x1b\x07cat")],
+)
+def test_control_characters_do_not_hide_the_rows(sheet, cell, label, padding):
+    data = load(sheet(f"path,label\nimg/1.png,{cell}\nimg/2.png,{cell}\nimg/3.png,dog\n{padding}"))
+    assert data.classes == (label, "dog")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
+from evolab.data.readers.files.masks import mask_folder
 from evolab.data.readers.files.tree import composed
 from evolab.data.source import SPLIT_SPELLINGS, SPLITS, split_named
 from evolab.errors import InputError
@@ -17,6 +18,8 @@ _PART_WORDS = set(
 _CLASS_WORDS = {"class", "label", "category", "grade", "stage", "type", "level"}
 _PEOPLE = {"subject", "person", "user"}  # who may be the classes, or the sources of the pictures
 _SPLIT_WORD = re.compile(rf"^({'|'.join(SPLIT_SPELLINGS)})[\W_]+|[\W_]+({'|'.join(SPLIT_SPELLINGS)})$", re.IGNORECASE)
+_VERSION = r"(?:aug(?:mented|mentations?)?|orig(?:inals?)?)"
+_VERSION_WORD = re.compile(rf"^{_VERSION}[ _-]+|[ _(-]+{_VERSION}(?:[ _-]?(?:\d+|images|data))?\)?$", re.IGNORECASE)
 
 Folder = tuple[str, ...]
 Place = tuple[str, str]
@@ -33,7 +36,13 @@ def class_name(folder: str) -> str:
 
 def places(folders: Collection[Folder]) -> dict[Folder, Place]:
     """The split and class of each of the folders, which hold pictures. Those without a class are left out."""
-    return _places({folder for folder in folders if folder})
+    folders = {folder for folder in folders if folder}
+    if names := _versions({name for folder in folders for name in folder}):
+        renamed = {folder: tuple(names.get(name, name) for name in folder) for folder in folders}
+        found = _places(set(renamed.values()))
+        if len({label for _, label in found.values()}) > 1:  # else the task is to tell the versions apart
+            return {folder: found[new] for folder, new in renamed.items() if new in found}
+    return _places(folders)
 
 
 def are_parts(names: Collection[str]) -> bool:
@@ -45,6 +54,20 @@ def are_parts(names: Collection[str]) -> bool:
         split_named(name) or _PART_WORDS.intersection(own) or (not own and len(name) >= 4)  # a date or an id
         for name, own in zip(names, words, strict=True)
     )
+
+
+def _versions(names: set[str]) -> dict[str, str]:
+    """The class that each folder such as cat_augmented belongs to, if there is a cat or a cat_original too."""
+    bare = {name: _VERSION_WORD.sub("", name) for name in names}
+    families: dict[str, list[str]] = {}
+    for name in sorted(names, key=lambda name: (name != bare[name], name)):
+        families.setdefault(bare[name].casefold(), []).append(name)
+    return {
+        name: bare[family[0]]
+        for key, family in families.items()
+        for name in family
+        if name != bare[name] and len(family) > 1 and not are_parts([key])
+    }
 
 
 def _places(folders: set[Folder]) -> dict[Folder, Place]:
@@ -129,6 +152,11 @@ def _hold_the_same_classes(holds: dict[str, set[str]], has_training: bool) -> bo
     shared = {name for name in inner if sum(name in names for names in holds.values()) > 1}
     if 2 * len(shared) <= len(inner):
         return False
+    if masks := mask_folder(shared):
+        raise LevelError(
+            f"The folders {_listed(holds)} hold {masks!r} beside their images, and its files may be masks. "
+            f"Leave them out with --exclude '{masks}'. If they are samples, give that folder another name."
+        )
     others = [top for top in holds if split_named(top) != "train"]
     if has_training and others:
         raise LevelError(

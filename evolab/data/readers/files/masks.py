@@ -1,6 +1,7 @@
 """Segmentation masks that lie among a dataset's pictures."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -53,6 +54,13 @@ def find_masks(tree: Tree) -> set[str]:
         if 2 * sum(_is_flat(tree, mask) and not _is_flat(tree, other) for mask, other in sample) > len(sample):
             masks.update(pairs)
     return masks
+
+
+def mask_folder(siblings: Collection[str]) -> str | None:
+    """The folder that is named like "masks", if one beside it is named like "images"."""
+    masks = {name for name in siblings if _MASK_FOLDER.fullmatch(name.lower())}
+    has_pictures = any(_PICTURE_FOLDER.fullmatch(name.lower()) for name in siblings if name not in masks)
+    return min(masks) if masks and has_pictures else None
 
 
 def _are_paired(masks: str, pictures: str) -> bool:

@@ -21,6 +21,7 @@ HEAD_ROWS = 50
 UNNAMED = "column "  # with its number, in a sheet that has no header
 END = "\uffff"  # read after the last line: an open quote swallows it, as it does every row after the quote
 SEPARATOR_HINT = re.compile(r"sep=.?$")  # Excel's, above the header
+COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;]*[A-Za-z]|\(B)")  # a terminal's, in output that was sent to a file
 NUMBER = re.compile(r"-?\d+(\.\d*)?")
 LISTED_FILE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
 # Short files are too little evidence to choose among every encoding there is.
@@ -122,17 +123,20 @@ def _header_position(rows: list[list[str]], columns: Columns, is_file: Callable[
 def _text_format(file: Path, columns: Columns) -> tuple[str, str]:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(file.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0).best()
+    content = re.sub(COLOUR_CODE.pattern.encode(), b"", file.read_bytes())
+    # A control character can make text pass for UTF-16, but there each line's end has a zero byte.
+    encodings = ENCODINGS if b"\0" in content else [name for name in ENCODINGS if b"\0" not in "\n".encode(name)]
+    match = from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
     if match is None:
         raise InputError(f"{file.name} is not text in a known encoding. Save it as CSV UTF-8.")
     with file.open(encoding=match.encoding, newline="") as stream:
-        head = [line.lstrip("\ufeff") for line in islice(stream, HEAD_ROWS)]
+        head = [_uncoloured(line.lstrip("\ufeff")) for line in islice(stream, HEAD_ROWS)]
     return match.encoding, _delimiter(head, columns)
 
 
 def _text_rows(file: Path, encoding: str, delimiter: str) -> Iterator[Row]:
     with file.open(encoding=encoding, newline="") as stream:
-        lines = chain([stream.readline().lstrip("\ufeff")], stream, [END])
+        lines = map(_uncoloured, chain([stream.readline().lstrip("\ufeff")], stream, [END]))
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         line = 0
         try:
@@ -146,6 +150,10 @@ def _text_rows(file: Path, encoding: str, delimiter: str) -> Iterator[Row]:
                     yield line, cells
         except csv.Error:
             raise InputError(f"{file.name} has an open quote after line {line}. Close or remove it.") from None
+
+
+def _uncoloured(line: str) -> str:
+    return COLOUR_CODE.sub("", line) if "\x1b" in line else line
 
 
 def _delimiter(head: list[str], columns: Columns) -> str:
