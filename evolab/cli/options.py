@@ -29,7 +29,8 @@ LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's col
 SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of train, val and test.")]
 GroupColumn = Annotated[str | None, Option(metavar="NAME", help="Rows of one group stay on one side of each split.")]
 GroupPattern = Annotated[
-    str | None, Option(metavar="REGEX", help="Files whose names give the same match stay on one side of each split.")
+    str | None,
+    Option(metavar="REGEX", help="Files whose names or paths give the same match stay on one side of each split."),
 ]
 AutoGroup = Annotated[bool, Option(help="Keep related photos on one side of each split.")]
 Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out these files, such as '*_mask.png'.")]

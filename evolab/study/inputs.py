@@ -6,9 +6,10 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from evolab.data.audit.findings import Audit, Related, audit
+from evolab.data.audit.findings import REASONS, Audit, Related, audit
 from evolab.data.audit.links import rows_sharing
 from evolab.data.audit.names import signed_source
+from evolab.data.audit.subject_names import subject_of
 from evolab.data.dataset import Dataset, lot_of
 from evolab.data.load import load
 from evolab.data.named.catalogue import NAMED
@@ -38,11 +39,13 @@ class Inputs:
 
     @cached_property
     def _lots(self) -> np.ndarray | None:
-        """A tool's copies of one file draw one lot, since each further lot is one more chance of being sealed."""
+        """Files that are named after one subject or one photo draw one lot: each more is a chance of being sealed."""
         dataset = self.dataset
         if dataset.lots is None or dataset.groups is not None or not dataset.auto_group:
             return dataset.lots
-        pairs = zip(map(signed_source, dataset.names), dataset.lots, strict=True)
+        by_subject = any(each.reason == REASONS["subjects"] for each in self.audit.related)
+        sources = ((subject_of(name) if by_subject else None) or signed_source(name) for name in dataset.names)
+        pairs = zip(sources, dataset.lots, strict=True)
         return np.array([lot_of(source) if source else lot for source, lot in pairs], np.uint32)
 
     @property

@@ -79,11 +79,12 @@ def test_near_copies_of_sealed_photos_are_sealed_too_and_the_report_gives_the_sh
     assert f"The seal holds {2 * len(sealed) / (90 + len(sealed)):.0%} of the images" in evolab.run("s").markdown
 
 
-def test_a_tools_copies_of_one_file_do_not_swell_the_seal():
+@pytest.mark.parametrize("name", ["{0}_png.rf.{1:032x}", "patient{0}_slice{1}"])
+def test_files_that_are_named_after_one_source_do_not_swell_the_seal(name):
     for row in range(90, 450):
         add_photo(row)
     for row in range(450):
-        Path(f"photos/{row % 3}/{row}.png").rename(f"photos/{row % 3}/{row % 90}_png.rf.{row:032x}.png")
+        Path(f"photos/{row % 3}/{row}.png").rename(f"photos/{row % 3}/{name.format(row % 90, row)}.png")
     assert 0.15 < len(sides()[1]) / 450 < 0.45
 
 

@@ -52,12 +52,11 @@ def audit(dataset: Dataset) -> Audit:
     ids = _cached_ids(dataset)
     copies = kin = ids["copies"]
     related = []
-    for key, reason in REASONS.items():
+    for key in filter(ids.__contains__, REASONS):
         # A group that copies or an earlier reason already hold together is not listed again.
-        sets = tuple(rows for rows in rows_sharing(ids.get(key, copies)) if np.ptp(kin[list(rows)]))
-        if sets:
-            related.append(Related(reason, sets))
-            kin = components([links_by(kin), links_by(ids[key])], len(kin))
+        if sets := tuple(rows for rows in rows_sharing(ids[key]) if np.ptp(kin[list(rows)])):
+            related.append(Related(REASONS[key], sets))
+        kin = ids[f"up to {key}"]
     sets = rows_sharing(copies)
     is_test = np.zeros(len(copies), bool) if dataset.split is None else dataset.split == "test"
     counts = np.bincount(dataset.labels, minlength=len(dataset.classes))
@@ -65,7 +64,7 @@ def audit(dataset: Dataset) -> Audit:
         class_counts=tuple(counts.tolist()),
         imbalanced=bool(counts.max() > IMBALANCE * counts.min()),
         copies=copies,
-        units=kin if dataset.groups is None else components([links_by(kin), links_by(dataset.groups)], len(kin)),
+        units=ids["units"],
         duplicates=sets,
         conflicts=tuple(rows for rows in sets if np.ptp(dataset.labels[list(rows)])),
         leaked=np.flatnonzero(is_test & np.isin(kin, kin[~is_test])),
@@ -83,10 +82,18 @@ def _cached_ids(dataset: Dataset) -> dict[str, np.ndarray]:
         stored = dict(np.load(stream))
         os.utime(file)
         return stored
-    ids: dict[str, Any] = _ids(dataset)
+    ids: dict[str, Any] = _joined(_ids(dataset), dataset.groups)
     with suppress(OSError), replacing(file) as scratch:  # a full disk costs only time
         np.savez(scratch, **ids)
     return ids
+
+
+def _joined(ids: dict[str, np.ndarray], groups: np.ndarray | None) -> dict[str, np.ndarray]:
+    """With the ids that each reason makes together with the earlier ones, so that a cached audit needs no scipy."""
+    kin, joined = ids["copies"], {}
+    for key in filter(ids.__contains__, REASONS):
+        kin = joined[f"up to {key}"] = components([links_by(kin), links_by(ids[key])], len(kin))
+    return ids | joined | {"units": kin if groups is None else components([links_by(kin), links_by(groups)], len(kin))}
 
 
 def _ids(dataset: Dataset) -> dict[str, np.ndarray]:

@@ -38,6 +38,10 @@ def subject_links(names: Sequence[str], labels: np.ndarray) -> np.ndarray:
     return np.array([(first, row) for first, *others in rows_of.values() for row in others], np.int64).reshape(-1, 2)
 
 
+def subject_of(name: str) -> str | None:
+    return next((" ".join(own) for own in _ids(name)), None)
+
+
 def _ids(name: str) -> list[Id]:
     """The ids in a file's name, widest first. Each begins with its word."""
     path = name.lower().replace("\\", "/")
