@@ -30,7 +30,7 @@ SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's col
 GroupColumn = Annotated[str | None, Option(metavar="NAME", help="Rows of one group stay on one side of each split.")]
 GroupPattern = Annotated[
     str | None,
-    Option(metavar="REGEX", help="Files whose names or paths give the same match stay on one side of each split."),
+    Option(metavar="REGEX", help="Files with the same match in their name or path form one group."),
 ]
 AutoGroup = Annotated[bool, Option(help="Keep related photos on one side of each split.")]
 Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out these files, such as '*_mask.png'.")]
