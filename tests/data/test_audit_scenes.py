@@ -64,6 +64,46 @@ def test_a_backdrop_that_few_images_of_several_classes_share_ties_nothing():
     assert groups(photos) == ()
 
 
+def shot(thing, take, backdrop=0, turn=20):
+    """One of several photos of a thing, from a camera that shakes and flickers."""
+    rng, photo = np.random.default_rng([thing, take]), scene(backdrop, 160)
+    cut = scene(1000 + thing, 128).crop((0, 0, 64, 64)).convert("RGBA")
+    cut = cut.rotate(rng.uniform(-turn, turn), Image.Resampling.BILINEAR, expand=True)
+    photo.paste(cut, (40 + rng.integers(-turn, turn + 1, 2)).tolist(), cut)
+    pixels = np.roll(photo, rng.integers(-2, 3, 2), (0, 1)) * rng.uniform(0.9, 1.1)
+    return (pixels + rng.normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+def runs(count, length):
+    return tuple(map(tuple, np.arange(count * length).reshape(count, length).tolist()))
+
+
+@pytest.mark.parametrize(("backdrops", "turn"), [(1, 20), (1, 3), (3, 20)])
+def test_shots_of_one_object_before_a_shared_backdrop_are_one_group(backdrops, turn):
+    photos = [shot(thing, take, thing % backdrops, turn) for thing in range(18) for take in range(4)]
+    assert groups(photos, np.arange(72) // 4 % 2) == runs(18, 4)
+
+
+@pytest.mark.parametrize("turn", [0, 20])
+def test_single_shots_before_a_shaking_camera_stay_apart(turn):
+    assert groups([shot(thing, 0, turn=turn) for thing in range(60)]) == ()
+
+
+def test_an_object_that_fills_its_class_is_the_look_of_that_class():
+    photos = [shot(thing, take) for thing in range(2) for take in range(30)]
+    assert max(map(len, groups(photos, np.arange(60) // 30)), default=0) < 15
+
+
+def test_clips_whose_label_changes_halfway_are_one_group_each():
+    frames = [before_backdrop(clip, 100 + 12 * clip + frame) for clip in range(8) for frame in range(12)]
+    assert groups(frames, np.arange(96) // 6 % 2) == runs(8, 12)
+
+
+def test_a_lone_clip_with_a_few_frames_of_another_label_is_one_group():
+    photos = [before_backdrop(0, seed) for seed in range(1, 13)] + [scene(seed) for seed in range(100, 190)]
+    assert groups(photos, [0] * 9 + [1] * 3 + [0, 1] * 45) == runs(1, 12)
+
+
 def test_a_frame_and_a_watermark_tie_nothing():
     photos = [scene(seed) for seed in range(30)]
     for photo in photos:
@@ -121,3 +161,10 @@ def test_the_audit_reports_related_photos_at_any_size(tmp_path, size):
     assert len(set(found.units.tolist())) == 12
     plain = audit(load(tmp_path / "photos", size, auto_group=False))
     assert (plain.related, plain.units.tolist()) == ((), found.copies.tolist())
+
+
+def test_a_small_size_does_not_hide_shots_before_a_backdrop(tmp_path):
+    for thing, take in np.ndindex(12, 3):
+        (tmp_path / str(thing % 2)).mkdir(exist_ok=True)
+        Image.fromarray(shot(thing, take)).save(tmp_path / str(thing % 2) / f"{3 * thing + take:02}.png")
+    assert rows_sharing(audit(load(tmp_path, 16)).units) == runs(12, 3)

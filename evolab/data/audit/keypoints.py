@@ -14,6 +14,7 @@ TREES, VOTES_PER_POINT, CANDIDATES = 2, 3, 5
 LEAST_VOTES, LEAST_AGREEING = 3, 5  # keypoints that propose a pair, and that give it a warp
 CONVINCING, LEAST_SPREAD = 10, 0.15  # agreeing keypoints, and their standard deviation along any line
 TOLERANCE = 0.05  # how far a keypoint may lie from where the warp puts it, in half-widths of the picture
+SMALLEST_PART = 8  # pixels
 _ONE, _OTHER = np.triu_indices(14, 1)  # each two of the best matches
 # A descriptor is 4 x 4 cells of 8 directions. Mirroring reverses its rows and its directions.
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
@@ -22,6 +23,7 @@ _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 class Match(NamedTuple):
     warp: np.ndarray
     convincing: bool
+    agreeing: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,28 @@ class Keypoints:
     counts: np.ndarray  # (N,) how many of each image's K slots are filled
     places: np.ndarray  # float32 (N, K, 2), from -1 to 1
     descriptors: np.ndarray  # int8 (N, K, 128)
+
+    def fill(self, row: int, grey: np.ndarray, mask: np.ndarray | None = None) -> None:
+        """Keep the strongest keypoints of a uint8 (S, S) picture, or of the part that a square mask marks."""
+        side, slots, corner = len(grey), self.places.shape[1], (0, 0)
+        if mask is not None:
+            mask = cv2.resize(mask.astype(np.uint8), (side, side), interpolation=cv2.INTER_NEAREST)
+            left, top, width, height = cv2.boundingRect(mask)
+            if min(width, height) < SMALLEST_PART:
+                return
+            box = np.s_[top : top + height, left : left + width]
+            grey, mask, corner = grey[box], mask[box], (left, top)
+        stretched = cv2.normalize(grey, np.empty_like(grey), 0, 255, cv2.NORM_MINMAX)
+        # OpenCV applies its limit before the mask.
+        sift = cv2.SIFT.create(slots if mask is None else 2 * slots, contrastThreshold=0.01)
+        points, descriptors = sift.detectAndCompute(stretched, mask)
+        order = sorted(range(len(points)), key=lambda at: (-points[at].response, points[at].pt, points[at].angle))
+        if order := order[:slots]:
+            # The square root, less its mean, makes cosines tell descriptors apart better.
+            roots = np.sqrt(descriptors[order])
+            self.counts[row] = len(order)
+            self.places[row, : len(order)] = (2 * (np.array([points[at].pt for at in order]) + corner) + 0.5) / side - 1
+            self.descriptors[row, : len(order)] = quantised(roots - roots.mean(axis=1, keepdims=True))
 
     def candidates(self) -> np.ndarray:
         """(P, 2) each image with those that hold the most of its keypoints' nearest neighbours."""
@@ -66,7 +90,7 @@ class Keypoints:
             agreeing, turn, shift = _consensus(here, there)
             if len(agreeing) > most:
                 rows = [[mirror * turn.real, -turn.imag, shift.real], [mirror * turn.imag, turn.real, shift.imag]]
-                best, most = Match(np.array([*rows, [0, 0, 1]]), _convincing(agreeing)), len(agreeing)
+                best, most = Match(np.array([*rows, [0, 0, 1]]), _convincing(agreeing), len(agreeing)), len(agreeing)
         return best
 
 
@@ -91,28 +115,21 @@ def _consensus(here: np.ndarray, there: np.ndarray) -> tuple[np.ndarray, complex
     return np.unique(there), turn, there.mean() - turn * here.mean()
 
 
-def detect(greys: np.ndarray) -> Keypoints:
-    """The strongest keypoints of uint8 (N, S, S) pictures. A large dataset gets fewer for each."""
-    total, side = greys.shape[:2]
+def empty_keypoints(total: int) -> Keypoints:
+    """Room for the keypoints of so many pictures. A large dataset gets fewer for each."""
     slots = min(MOST_PER_IMAGE, max(FEWEST_PER_IMAGE, BUDGET // total))
-    found = Keypoints(
+    return Keypoints(
         np.zeros(total, int), np.zeros((total, slots, 2), np.float32), np.zeros((total, slots, 128), np.int8)
     )
 
-    def fill(rows: np.ndarray) -> None:
-        sift = cv2.SIFT.create(slots, contrastThreshold=0.01)
-        for row in rows:
-            stretched = cv2.normalize(greys[row], np.empty_like(greys[row]), 0, 255, cv2.NORM_MINMAX)
-            points, descriptors = sift.detectAndCompute(stretched, None)
-            order = sorted(range(len(points)), key=lambda at: (-points[at].response, points[at].pt, points[at].angle))[
-                :slots
-            ]
-            if order:
-                # The square root, less its mean, makes cosines tell descriptors apart better.
-                roots = np.sqrt(descriptors[order])
-                found.counts[row] = len(order)
-                found.places[row, : len(order)] = (2 * np.array([points[at].pt for at in order]) + 0.5) / side - 1
-                found.descriptors[row, : len(order)] = quantised(roots - roots.mean(axis=1, keepdims=True))
 
-    list(on_all_cores(fill, batches(np.arange(total), 16), "finding keypoints"))
+def detect(greys: np.ndarray) -> Keypoints:
+    """The strongest keypoints of uint8 (N, S, S) pictures."""
+    found = empty_keypoints(len(greys))
+
+    def fill(rows: np.ndarray) -> None:
+        for row in rows:
+            found.fill(row, greys[row])
+
+    list(on_all_cores(fill, batches(np.arange(len(greys)), 16), "finding keypoints"))
     return found

@@ -14,6 +14,7 @@ from evolab.data.audit.links import medians
 from evolab.data.audit.neighbours import nearest
 from evolab.data.audit.pictures import Pictures, prepare
 from evolab.data.audit.rivals import choose_rivals, neighbours_needed
+from evolab.data.audit.settings import setting_links
 from evolab.data.rows import Samples
 from evolab.folders import cache_folder
 
@@ -31,10 +32,10 @@ def scene_links(images: Samples, labels: np.ndarray) -> np.ndarray:
     if len(images) < FEWEST_IMAGES or min(images.shape[1:3]) < SMALLEST_SIDE:
         return np.empty((0, 2), np.int64)
     with libraries_on_one_thread(), tempfile.TemporaryFile(dir=cache_folder("audits")) as scratch:
-        return _links(prepare(images, scratch), labels)
+        return _links(images, prepare(images, scratch), labels)
 
 
-def _links(pictures: Pictures, labels: np.ndarray) -> np.ndarray:
+def _links(images: Samples, pictures: Pictures, labels: np.ndarray) -> np.ndarray:
     count = len(labels)
     neighbours, _ = nearest(pictures.sketches, neighbours_needed(count), TREES)
     pairs = _candidates(pictures, neighbours[:, :CANDIDATES])
@@ -43,7 +44,8 @@ def _links(pictures: Pictures, labels: np.ndarray) -> np.ndarray:
     close = misfit < ceilings
     convincing &= misfit < KEYPOINT_CEILING
     tied = close | convincing
-    rivals = choose_rivals(pictures, labels, neighbours, pairs[tied], misfit[tied])
+    alike = pairs[tied]
+    rivals = choose_rivals(pictures, labels, neighbours, alike, misfit[tied])
     crowded = np.flatnonzero(rivals.crowds >= 0)
     convincing &= rivals.crowds[pairs[:, 0]] < 0
 
@@ -56,7 +58,9 @@ def _links(pictures: Pictures, labels: np.ndarray) -> np.ndarray:
             rival_misfit[crowded] = np.minimum(rival_misfit[crowded], 2 * typical)
         level = rival_misfit[pairs].min(axis=1)
         tied &= (close & (misfit < _bar(level))) | (convincing & (level > KEYPOINT_CEILING))
-    return pairs[tied]
+    if not pictures.keypoints:
+        return pairs[tied]
+    return np.concatenate([pairs[tied], setting_links(images, pictures, labels, neighbours, alike, pairs[tied])])
 
 
 def _bar(rival_misfit: np.ndarray) -> np.ndarray:
