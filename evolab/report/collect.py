@@ -126,6 +126,7 @@ def data_facts(inputs: Inputs) -> DataFacts:
             Grouped(each.reason, sum(map(len, each.sets)), len(each.sets), [list(rows[:4]) for rows in each.sets[:3]])
             for each in inputs.groupings
         ],
+        list(audit.one_scene),
     )
 
 

@@ -106,6 +106,11 @@ def notices(evidence: Evidence) -> list[str]:
             f"**Grouped:** {plural(grouped.samples, noun(evidence))} form {plural(grouped.groups, 'group')}, because "
             f"{prose(grouped.reason)}. evolab's own splits keep each group on one side."
         )
+    if record.data.one_scene:
+        found.append(
+            f"**One scene a class:** most images of {listing(map(code, record.data.one_scene))} look like shots of one "
+            "scene or object. A high score may only show that a learner knows that scene, so test on new ones."
+        )
     if not evidence.study.data.auto_group:
         found.append("**Automatic grouping is off.** Any related photos may lie on both sides, and flatter the scores.")
     if unseen := untrained_classes(evidence.layout):

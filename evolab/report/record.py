@@ -46,6 +46,7 @@ class DataFacts(Struct, frozen=True, omit_defaults=True):
     duplicates: list[list[int]]  # the rows of each set of copies
     conflicts: list[list[int]]
     grouped: list[Grouped] = []
+    one_scene: list[str] = []  # classes most of whose images show one scene
 
 
 class LearnerFacts(Struct, frozen=True):

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from evolab.data.audit import batches, neighbours
 from evolab.data.audit.findings import audit
 from evolab.data.audit.links import components, rows_sharing
-from evolab.data.audit.scenes import scene_links
+from evolab.data.audit.scenes import find_scenes
 from evolab.data.load import load
 
 SIDE = 96
@@ -35,7 +35,7 @@ def before_backdrop(backdrop, seed):
 
 def groups(photos, labels=None):
     labels = np.arange(len(photos)) % 3 if labels is None else np.array(labels)
-    return rows_sharing(components([scene_links(np.stack(photos), labels)], len(photos)))
+    return rows_sharing(components([find_scenes(np.stack(photos), labels).links], len(photos)))
 
 
 def test_each_kind_of_altered_copy_is_tied_to_its_photo_alone():
@@ -122,7 +122,7 @@ def test_the_frames_of_a_video_are_one_group():
 @pytest.mark.parametrize("shape", [(2, 64, 64, 3), (3, 64, 80, 1), (9, 16, 16, 3), (9, 8, 300, 1)])
 def test_blank_and_tiny_data_ties_nothing(shape):
     images = np.zeros(shape, np.uint8) + np.arange(shape[0], dtype=np.uint8)[:, None, None, None]
-    assert len(scene_links(images, np.arange(shape[0]) % 2)) == 0
+    assert len(find_scenes(images, np.arange(shape[0]) % 2).links) == 0
 
 
 def test_the_groups_do_not_depend_on_the_number_of_cores(monkeypatch):
@@ -130,7 +130,7 @@ def test_the_groups_do_not_depend_on_the_number_of_cores(monkeypatch):
     images = np.concatenate([data.images[:800], np.roll(data.images[:200], 1, axis=2)])
     for cores in (1, 3):
         monkeypatch.setattr(batches, "cores", lambda cores=cores: cores)
-        found.append(scene_links(images, data.labels[:1000]).tolist())
+        found.append(find_scenes(images, data.labels[:1000]).links.tolist())
     assert len(found[0]) > 150
     assert found[0] == found[1]
 

@@ -79,3 +79,13 @@ def test_a_class_that_only_the_test_split_has_is_named(cli, stripes):
     trained = np.flatnonzero(labels[:45] < 2)
     np.savez("data.npz", x_train=images[trained], y_train=labels[trained], x_test=images[45:], y_test=labels[45:])
     assert "No training images: 2." in cli("study", write_study(protocol="seeds = 1"))[1]
+
+
+@pytest.mark.parametrize("scenes", [2, 1])
+def test_a_class_that_is_one_recording_is_named_but_a_backdrop_of_all_classes_is_not(scenes):
+    rng = np.random.default_rng(0)
+    views = [Image.fromarray(rng.integers(256, size=(40, 40, 3), dtype=np.uint8)).resize((120, 120)) for _ in "ab"]
+    frames = [np.asarray(views[row % scenes].crop((row // 2, 9, row // 2 + 96, 105))) for row in range(40)]
+    np.savez("data.npz", x=(frames + rng.normal(0, 6, np.shape(frames))).clip(0, 255), y=np.arange(40) % 2)
+    markdown = evolab.run(write_study(protocol="folds = 2")).markdown
+    assert ("**One scene a class:** most images of `0` and `1`" in markdown) == (scenes == 2)

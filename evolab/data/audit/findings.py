@@ -46,6 +46,7 @@ class Audit:
     conflicts: tuple[tuple[int, ...], ...]  # those sets that have more than one label
     leaked: np.ndarray  # test rows of the dataset's own split with a copy or related photo in training or validation
     related: tuple[Related, ...] = ()
+    one_scene: tuple[str, ...] = ()  # classes most of whose images show one scene
 
 
 def audit(dataset: Dataset) -> Audit:
@@ -69,6 +70,7 @@ def audit(dataset: Dataset) -> Audit:
         conflicts=tuple(rows for rows in sets if np.ptp(dataset.labels[list(rows)])),
         leaked=np.flatnonzero(is_test & np.isin(kin, kin[~is_test])),
         related=tuple(related),
+        one_scene=tuple(dataset.classes[label] for label in ids.get("one_scene", ())),
     )
 
 
@@ -109,16 +111,17 @@ def _ids(dataset: Dataset) -> dict[str, np.ndarray]:
     if dataset.auto_group:
         ids["names"] = components([variant_links(dataset.names, dataset.labels)], count)
         ids["subjects"] = components([subject_links(dataset.names, dataset.labels)], count)
-        ids["pixels"] = _scenes(dataset, exact)
+        ids["pixels"], ids["one_scene"] = _scenes(dataset, exact)
     return ids
 
 
-def _scenes(dataset: Dataset, exact: np.ndarray) -> np.ndarray:
-    from evolab.data.audit.scenes import scene_links
+def _scenes(dataset: Dataset, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    from evolab.data.audit.scenes import find_scenes
 
     images = dataset.images
     if dataset.at_default_size:  # a small `size` must not hide what the photos show
         original = dataset.at_default_size()
         images = original.images if original.names == dataset.names else images
     distinct = np.flatnonzero(exact[:, 0] == exact[:, 1])
-    return components([exact, distinct[scene_links(take(images, distinct), dataset.labels[distinct])]], len(exact))
+    found = find_scenes(take(images, distinct), dataset.labels[distinct])
+    return components([exact, distinct[found.links]], len(exact)), found.one_scene_labels

@@ -26,6 +26,7 @@ OUTSIDERS = 2048
 class Rivals:
     rows: np.ndarray  # (N, RIVALS), or fewer in a tiny dataset
     crowds: np.ndarray  # (N,) an id for each cluster of strangers, and -1 elsewhere
+    lone: np.ndarray  # (N,) whether a row is in a scene that fills most of its class, and no other
 
 
 def neighbours_needed(count: int) -> int:
@@ -59,7 +60,7 @@ def choose_rivals(
             (clusters[neighbours[row]] == clusters[row]) & (labels[neighbours[row]] != labels[row])
         ]
         rows[row, 0] = others[-1] if len(others) else rows[row, 0]
-    return Rivals(rows, np.where(crowded, clusters, -1))
+    return Rivals(rows, np.where(crowded, clusters, -1), large & rich & pure & ~part_of_class)
 
 
 def _room_for_relatives(count: int) -> int:

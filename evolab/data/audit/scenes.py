@@ -6,6 +6,7 @@ and so raises the bar.
 """
 
 import tempfile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,15 +28,20 @@ MARGIN = 0.2  # how much a pair's misfit may still fall as it is refined
 KEYPOINT_CEILING = 0.7
 
 
-def scene_links(images: Samples, labels: np.ndarray) -> np.ndarray:
-    """(P, 2) rows that show one scene, among uint8 (N, H, W, C) images."""
+class Scenes(NamedTuple):
+    links: np.ndarray  # (P, 2) rows that show one scene
+    one_scene_labels: np.ndarray  # classes that are mostly one scene, which is left untied so that they can be split
+
+
+def find_scenes(images: Samples, labels: np.ndarray) -> Scenes:
+    """Among uint8 (N, H, W, C) images."""
     if len(images) < FEWEST_IMAGES or min(images.shape[1:3]) < SMALLEST_SIDE:
-        return np.empty((0, 2), np.int64)
+        return Scenes(np.empty((0, 2), np.int64), labels[:0])
     with libraries_on_one_thread(), tempfile.TemporaryFile(dir=cache_folder("audits")) as scratch:
-        return _links(images, prepare(images, scratch), labels)
+        return _scenes(images, prepare(images, scratch), labels)
 
 
-def _links(images: Samples, pictures: Pictures, labels: np.ndarray) -> np.ndarray:
+def _scenes(images: Samples, pictures: Pictures, labels: np.ndarray) -> Scenes:
     count = len(labels)
     neighbours, _ = nearest(pictures.sketches, neighbours_needed(count), TREES)
     pairs = _candidates(pictures, neighbours[:, :CANDIDATES])
@@ -58,9 +64,10 @@ def _links(images: Samples, pictures: Pictures, labels: np.ndarray) -> np.ndarra
             rival_misfit[crowded] = np.minimum(rival_misfit[crowded], 2 * typical)
         level = rival_misfit[pairs].min(axis=1)
         tied &= (close & (misfit < _bar(level))) | (convincing & (level > KEYPOINT_CEILING))
-    if not pictures.keypoints:
-        return pairs[tied]
-    return np.concatenate([pairs[tied], setting_links(images, pictures, labels, neighbours, alike, pairs[tied])])
+    links = pairs[tied]
+    if pictures.keypoints:
+        links = np.concatenate([links, setting_links(images, pictures, labels, neighbours, alike, links)])
+    return Scenes(links, np.unique(labels[rivals.lone]))
 
 
 def _bar(rival_misfit: np.ndarray) -> np.ndarray:
