@@ -15,7 +15,6 @@ import pytest
 import evolab
 from evolab import lab
 from evolab.data.audit.findings import audit
-from evolab.data.audit.links import rows_sharing
 from evolab.learners.bootstrap import bootstrap
 from evolab.learners.mirroring import mirroring_keeps_labels
 from evolab.learners.registry import LEARNERS
@@ -108,8 +107,8 @@ def test_the_grouping_changes_only_with_its_revision():
     images, rows = np.array(data.images), np.arange(0, 200, 10)
     altered = [images[rows[:10], :, ::-1], (0.8 * images[rows[10:]]).astype(np.uint8)]
     units = audit(evolab.load(np.concatenate([images, *altered]), labels=np.r_[data.labels, data.labels[rows]])).units
-    found = [int(row) for group in rows_sharing(units) for row in group]
-    assert len(found) >= 30
+    found = (units[rows] == units[200:]).tolist()
+    assert len(set(units)) > 190
     hold(GROUPING, {GROUPING: REVISIONS[GROUPING]}, found, lambda old: old == found)
 
 
