@@ -130,7 +130,7 @@ def known_groups(sheet: Path, scratch: Path) -> Measurement:
         study, out = scratch / f"{number}.toml", scratch / str(number)
         study.write_text(
             f"data = {{ name = {json.dumps(str(data))}, auto_group = {json.dumps(auto_group)} }}\n"
-            '[protocols.cv]\nkind = "kfold"\nfolds = 2\nrepeats = 5\n[learners.transfer]\n'
+            '[protocols.cv]\nkind = "kfold"\nfolds = 2\nrepeats = 20\n[learners.transfer]\n'
         )
         run_study(study, out=out)
         results = json.loads((out / "results.json").read_text("utf-8"))
