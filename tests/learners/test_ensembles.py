@@ -114,7 +114,9 @@ def test_members_that_differ_only_by_seed_or_nesting_are_never_clones(stripes):
 def test_a_diverged_member_is_named_instead_of_voting(kind, stripes):
     diverging = evolab.learner("mlp", activation="relu", learning_rate=1e30, steps=20, random_state=0)
     with pytest.raises(evolab.InputError, match="has diverged"):
-        evolab.learner(kind, members=[small("random_forest"), diverging], random_state=0).fit(*stripes).predict(stripes[0])
+        evolab.learner(kind, members=[small("random_forest"), diverging], random_state=0).fit(*stripes).predict(
+            stripes[0]
+        )
     with pytest.raises(evolab.InputError, match="diverged in training"):
         diverging.fit(*stripes).predict(stripes[0])
 
