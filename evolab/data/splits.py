@@ -25,6 +25,14 @@ def hold_out(labels: np.ndarray, groups: np.ndarray | None, fraction: float, see
     return np.flatnonzero(part_of == 0), np.flatnonzero(part_of == 1)
 
 
+def classes_in_turn(labels: np.ndarray, seed: int | None) -> np.ndarray:
+    """All rows, shuffled so that the classes take turns. Even a short head of them holds the rare classes."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    place = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return order[np.argsort(place, kind="stable")]
+
+
 def _deal(labels: np.ndarray, groups: np.ndarray | None, shares: np.ndarray, seed: int) -> np.ndarray:
     """Each row's part: groups go, largest first, to the part that most lacks their classes.
 

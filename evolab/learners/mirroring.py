@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from evolab.data.resize import resize, shrunk_shape
 from evolab.data.rows import Samples
-from evolab.data.splits import stratified_folds
+from evolab.data.splits import classes_in_turn, stratified_folds
 
 MOST_ROWS = 1500
 SIDE = 32
@@ -22,7 +22,7 @@ LEAST_HARM = 0.05  # the share by which the error must grow
 
 def mirroring_keeps_labels(images: Samples, labels: np.ndarray, groups: np.ndarray | None) -> bool:
     """For uint8 images (N, H, W, C). It draws no random numbers of the fit's, so every seed decides alike."""
-    rows = _sample(labels)
+    rows = np.sort(classes_in_turn(labels, 0)[:MOST_ROWS])
     labels = np.unique(labels[rows], return_inverse=True)[1]
     groups = np.arange(len(rows)) if groups is None else groups[rows]
     shape = shrunk_shape(images.shape[1:], SIDE)
@@ -34,14 +34,6 @@ def mirroring_keeps_labels(images: Samples, labels: np.ndarray, groups: np.ndarr
     before, after = (_held_out_errors(kernel, labels, groups) for kernel in (alike, (alike + across) / 2))
     looks = [slice(None), *(labels == label for label in range(labels.max() + 1))]
     return not any(_harmed(before[own], after[own], len(looks)) for own in looks)
-
-
-def _sample(labels: np.ndarray) -> np.ndarray:
-    """The classes take turns, so that a rare one is heard."""
-    order = np.random.default_rng(0).permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    place = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return np.sort(order[np.argsort(place, kind="stable")][:MOST_ROWS])
 
 
 def _features(images: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evolab.data.splits import classes_in_turn
 from evolab.study.extraction import extract_features
 from evolab.study.jobs import Executor, Failure, Job
 from evolab.study.joining import Join
@@ -39,10 +40,7 @@ def time_backbone(name: str, device: str, rows: np.ndarray, executor: Executor) 
 
 def pilot_rows(labels: np.ndarray, count: int) -> np.ndarray:
     """Rows that take the classes in turn. Unseeded, so that cached features speed the pilot as they do the study."""
-    order = np.random.default_rng().permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    place = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return order[np.argsort(place, kind="stable")][: max(count, 3 * len(np.unique(labels)))]
+    return classes_in_turn(labels, None)[: max(count, 3 * len(np.unique(labels)))]
 
 
 def time_learners(run: Run, rows: np.ndarray, executor: Executor, deadline: float) -> dict[str, Cost | None]:
