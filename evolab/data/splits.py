@@ -1,5 +1,7 @@
 """Stratified splits that keep each group of rows on one side."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from evolab.errors import InputError
@@ -23,6 +25,24 @@ def hold_out(labels: np.ndarray, groups: np.ndarray | None, fraction: float, see
         if part_of[~returning].any():
             part_of[returning] = 0
     return np.flatnonzero(part_of == 0), np.flatnonzero(part_of == 1)
+
+
+def disjoint_draws(labels: np.ndarray, groups: np.ndarray, per_class: int, seed: int) -> Iterator[Partition]:
+    """Training sets of `per_class` rows a class, each with the rows that neither it nor an earlier one touches.
+
+    No group is in two sets. A set is (classes, per_class), so that its first columns are a smaller set. The sets end
+    before one would leave a class without test rows.
+    """
+    group_of = np.unique(groups, return_inverse=True)[1]
+    rng = np.random.default_rng(seed)
+    free = np.lexsort((rng.random(len(labels)), rng.permutation(group_of.max() + 1)[group_of], labels))
+    classes = np.unique(labels)
+    while np.bincount(labels[free])[classes].min() > per_class:
+        drawn = free[np.searchsorted(labels[free], classes)[:, None] + np.arange(per_class)]
+        free = free[~np.isin(group_of[free], group_of[drawn])]
+        if not np.isin(classes, labels[free]).all():
+            return
+        yield drawn, np.sort(free)
 
 
 def classes_in_turn(labels: np.ndarray, seed: int | None) -> np.ndarray:

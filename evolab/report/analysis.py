@@ -1,7 +1,7 @@
 """Scores, intervals and verdicts, computed from a report's evidence."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from evolab.stats.comparison import Comparison, Winner, compare, winner
 from evolab.stats.design import Design, Results
 from evolab.stats.intervals import Interval, estimate
 from evolab.stats.metrics import scores
-from evolab.stats.outcomes import Outcomes
-from evolab.study.definition import Question
-from evolab.study.protocols import CONFIRM
+from evolab.study.definition import Question, table_of
+from evolab.study.protocols import CONFIRM, ROUNDS
 from evolab.study.revisions import BALANCING
 
+SCHEMES: dict[str, Literal["seeds", "draws", "folds"]] = {"kfold": "folds", "duplicated": "folds", "draws": "draws"}
+STATED = ("difference", "low", "high", "level", "verdict", "within_margin", "single_seed")
 CHEAPER = 0.7  # share of the operations at which a near tie goes to the cheaper learner
 
 
@@ -24,6 +25,7 @@ class Standing:
     lead: Interval  # of the metric that the report leads with
     scores: dict[str, float]
     runs: int  # seeds a split
+    rounds: int  # the repeats, seeds or draws that it ran
     seen: float | None  # accuracy on leaked test rows, where there are any
     unseen: float | None
     overall: float
@@ -77,7 +79,7 @@ class Analysis:
                 "beats_baseline": findings.winner and findings.beats_baseline(findings.winner.best),
                 "learners": {name: self._figures(findings.standings[name]) for name in findings.facts.learners},
                 "comparisons": [
-                    {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | asdict(answer.comparison)
+                    {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | _stated(answer.comparison)
                     for answer in self.answers
                     if answer.protocol == protocol and answer.comparison
                 ],
@@ -102,10 +104,15 @@ class Analysis:
 
     def _figures(self, standing: Standing) -> dict[str, Any]:
         figures = standing.scores | {"accuracy": asdict(standing.accuracy), "runs": standing.runs}
+        figures["rounds"] = standing.rounds
         figures[self.metric] = asdict(standing.lead)
         if standing.seen is not None:
             figures |= {"accuracy_on_leaked": standing.seen, "accuracy_without_leaked": standing.unseen}
         return figures
+
+
+def _stated(comparison: Comparison) -> dict[str, Any]:
+    return {name: getattr(comparison, name) for name in STATED}
 
 
 def analyse(evidence: Evidence) -> Analysis:
@@ -129,6 +136,14 @@ def analyse(evidence: Evidence) -> Analysis:
     return Analysis(evidence, metric, protocols, answers)
 
 
+def rounds_of(evidence: Evidence, protocol: str, learner: str) -> int:
+    """The repeats, seeds or draws that a learner ran."""
+    facts = evidence.record.protocols[protocol]
+    common = int(facts.settings[ROUNDS.get(facts.kind, "seeds")])
+    table = evidence.study.protocols.get(table_of(protocol))
+    return max(common, table.extended.get(learner, 0)) if table and facts.kind != "sealed" else common
+
+
 def lead_metric(evidence: Evidence) -> str:
     return evidence.study.metric_for(evidence.record.data.imbalanced)
 
@@ -145,12 +160,9 @@ def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results
     if facts.kind == "fixed":
         kept = ~evidence.leaks[protocol][0]
         tests = [test[kept] for test in tests]
-        results = {
-            name: [Outcomes(**{field: array[:, kept] for field, array in vars(o).items()}) for o in splits]
-            for name, splits in results.items()
-        }
-    fixed = facts.kind in ("fixed", "holdout", "sealed")
-    design = Design(fixed, layout.labels, layout.units, len(layout.classes), tuple(tests), tuple(facts.train_sizes))
+        results = {name: [outcomes.where(kept) for outcomes in splits] for name, splits in results.items()}
+    scheme = SCHEMES.get(facts.kind, "seeds")
+    design = Design(scheme, layout.labels, layout.units, len(layout.classes), tuple(tests), tuple(facts.train_sizes))
     return design, dict(results)
 
 
@@ -161,14 +173,16 @@ def _findings(evidence: Evidence, protocol: str, metric: str) -> Findings:
     standings = {}
     for name, splits in results.items():
         right = np.concatenate([outcomes.rank == 0 for outcomes in evidence.outcomes[protocol][name]], axis=1)
+        leaked = leaks[: right.shape[1]]
         accuracy = estimate(design, splits)
         standings[name] = Standing(
             accuracy,
             accuracy if metric == "accuracy" else estimate(design, splits, metric),
             scores(design, splits),
             len(right),
-            float(right[:, leaks].mean()) if leaks.any() else None,
-            float(right[:, ~leaks].mean()) if not leaks.all() else None,
+            rounds_of(evidence, protocol, name),
+            float(right[:, leaked].mean()) if leaked.any() else None,
+            float(right[:, ~leaked].mean()) if not leaked.all() else None,
             float(right.mean()),
         )
     standings = dict(sorted(standings.items(), key=lambda item: -round(item[1].lead.mean, 12)))

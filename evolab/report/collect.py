@@ -52,7 +52,7 @@ def collect(run: Run) -> Evidence:
         outcomes[protocol] = {
             name: [
                 Outcomes.of(np.stack([trial.probabilities for trial in replicas]), dataset.labels[split.test])
-                for split, replicas in zip(splits.splits, runs, strict=True)
+                for split, replicas in zip(splits.splits, runs, strict=False)
             ]
             for name, runs in trials.items()
         }

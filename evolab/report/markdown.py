@@ -91,7 +91,10 @@ def notices(evidence: Evidence) -> list[str]:
         share = len(sealed_rows(evidence.layout, evidence.study.sealed)) / np.sum(~evidence.layout.official_test)
         if share > evidence.study.sealed + SWOLLEN_SEAL:
             found.append(f"The seal holds {share:.0%} of the images, since it takes related ones whole or not at all.")
-    if changes := [*record.options.set, *([f"seed={record.options.seed}"] * (record.options.seed is not None))]:
+    if changes := [
+        *record.options.unextended().set,
+        *([f"seed={record.options.seed}"] * (record.options.seed is not None)),
+    ]:
         found.append(f"**Overrides:** {listing(map(code, changes), most=99)}.")
     if record.options.only:
         found.append(f"**Only** {listing(map(code, record.options.only), most=99)} ran.")
@@ -133,6 +136,7 @@ def method(facts: ProtocolFacts, noun: str) -> str:
         "kfold": f"Stratified {settings.get('folds')}-fold cross-validation, {repeats}",
         "fixed": f"The data's own test split, {seeds}",
         "holdout": f"One stratified hold-out, {seeds}",
+        "draws": f"{settings.get('draws')} disjoint training sets, all tested on the {noun}s that none trains on",
         "sealed": f"The sealed hold-out, {seeds}",
         "duplicated": f"Every image is copied, and the copies are shuffled and split, {repeats}",
     }[facts.kind]

@@ -56,7 +56,7 @@ def variant(folder: Path, options: Options, stand_in: str | None = None) -> Path
     marks = [Path(options.data).absolute().stem] if options.data else []
     if options.quick:
         marks.append("quick")
-    marks += [re.sub(r"^\s*(data|learners|protocols\.[\w-]+)\.", "", change) for change in options.set]
+    marks += [re.sub(r"^\s*(data|learners|protocols\.[\w-]+)\.", "", change) for change in options.unextended().set]
     if options.seed is not None:
         marks.append(f"seed-{options.seed}")
     marks += [mark for mark, given in (("partial", options.only), ("confirm", options.confirm)) if given]
@@ -159,4 +159,4 @@ def _same_file(folder: Path, old: Record, file: StudyFile) -> bool:
 def _plain(options: Options) -> Options:
     """Without what differs between two spellings of one command."""
     data = options.data and os.path.normpath(options.data)
-    return msgspec.structs.replace(options, data=data, only=sorted(options.only), set=sorted(options.set))
+    return msgspec.structs.replace(options, data=data, only=sorted(options.only), set=sorted(options.unextended().set))

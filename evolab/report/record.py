@@ -19,7 +19,7 @@ from evolab.study.definition import Study, parse_study
 from evolab.study.options import Options
 from evolab.study.protocols import Layout
 
-FORMAT = 2
+FORMAT = 3
 RESULTS = "results.json"
 ROWS = "predictions/rows.npz"
 Table = dict[str, list[Any]]
@@ -165,7 +165,8 @@ def read_evidence(folder: Path) -> Evidence:
             evidence.outcomes[protocol] = {}
             for learner in facts.learners:
                 arrays = _unpacked(folder / predictions_path(protocol, learner))
-                parts = zip(*(np.split(array, cuts, axis=1) for array in arrays.values()), strict=True)
+                own = cuts[cuts < arrays["predicted"].shape[1]]  # a learner may have run on the first splits only
+                parts = zip(*(np.split(array, own, axis=1) for array in arrays.values()), strict=True)
                 evidence.outcomes[protocol][learner] = [Outcomes(**dict(zip(arrays, p, strict=True))) for p in parts]
     except (msgspec.ValidationError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / RESULTS} is damaged: {error}") from error

@@ -4,6 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
+from evolab.report.advice import what_is_known, what_would_settle
 from evolab.report.analysis import Analysis, Answer, Findings, aim
 from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, percent, plural, prose, score, unit
 from evolab.report.record import LearnerFacts
@@ -118,11 +119,7 @@ def _answer(analysis: Analysis, answer: Answer) -> str:
         f"{interval(comparison, metric, digits)}{_cost(findings.facts.learners[a], findings.facts.learners[b])}."
     ]
     if comparison.verdict == "undecided":
-        more = "images" if comparison.remedy == "images" else "seeds" if findings.design.fixed else "repeats"
-        least = gap(comparison.detectable, metric, digits)[1:]
-        hopeless = metric != "log_loss" and comparison.detectable >= 1
-        seen = "No gap" if hopeless else f"Only a gap of {least} {unit(metric)}"
-        parts.append(f"{seen} would have shown; more {more} would help.")
+        parts += [what_is_known(comparison, digits), what_would_settle(analysis, answer.protocol, a, b, comparison)]
     if comparison.verdict == "equivalent":
         parts.append(f"That is within the margin of {gap(answer.margin, metric)[1:]} {unit(metric)}.")
     if comparison.single_seed:

@@ -49,6 +49,7 @@ def suspects(evidence: Evidence) -> list[Suspect]:
 
 def suspects_of(learner: str, design: Design, results: Results, share: float) -> list[Suspect]:
     """Rows that every fit gives to one other class, more surely than `share` of that class's own images."""
+    design = design.first(len(results))
     pooled = design.pooled(results)
     rows, inverse = np.unique(design.rows, return_inverse=True)
     labels = design.labels[rows]

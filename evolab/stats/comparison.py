@@ -2,95 +2,136 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
+import numpy as np
+from scipy.special import ndtr, ndtri
+
 from evolab.errors import InputError
+from evolab.stats.contributions import Contributions, contributions
 from evolab.stats.design import Design, Results
-from evolab.stats.evidence import Evidence, gather, image_variance, normal_quantile, t_radius
+from evolab.stats.luck import Luck, luck_of
 
 ALPHA = 0.05
-WORTHWHILE_NARROWING = 0.75  # more seeds are advised where they could cut the interval to this share of its width
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The difference between two learners, and all that its interval and verdict follow from."""
+
     difference: float  # a - b, so negative where a has the better log loss
-    low: float
-    high: float
-    level: float  # of this interval, after the correction for the number of questions
-    verdict: Verdict  # about a
-    within_margin: bool  # the whole interval is
-    detectable: float  # the smallest measured gap that would have been called, at this noise
-    remedy: Literal["seeds", "images"]  # what would narrow the interval; "seeds" includes repeats of k-fold
+    level: float  # of the interval, after the correction for the number of questions
+    margin: float
+    metric: str
+    luck: Luck
+    observations: float  # independent test images or groups
     single_seed: bool  # the verdict is about two fitted models, not two methods
+
+    @property
+    def radius(self) -> float:
+        """Half the width of the interval, apart from the shift toward zero that few images call for."""
+        return self.luck.radius(self.level)
+
+    @property
+    def low(self) -> float:
+        """The interval's lower end."""
+        return max(-self._limit, self._centre - self.radius)
+
+    @property
+    def high(self) -> float:
+        """The interval's upper end."""
+        return min(self._limit, self._centre + self.radius)
+
+    @property
+    def within_margin(self) -> bool:
+        """Whether the whole interval is."""
+        return -self.margin <= self.low and self.high <= self.margin
+
+    @property
+    def verdict(self) -> Verdict:
+        """About the first learner."""
+        if self.low > 0 or self.high < 0:
+            return "better" if (self.low > 0) != (self.metric == "log_loss") else "worse"
+        return "equivalent" if self.within_margin else "undecided"
+
+    @property
+    def _centre(self) -> float:
+        return self.difference * self.observations / (self.observations + 2)
+
+    @property
+    def _limit(self) -> float:
+        return math.inf if self.metric == "log_loss" else 1.0
 
 
 @dataclass(frozen=True)
 class Winner:
+    """The learner with the best score, and how it compares with each of the others."""
+
     best: str
-    comparisons: dict[str, Comparison]  # the best against each of the others
+    comparisons: dict[str, Comparison]
 
 
 def compare(
     design: Design, a: Results, b: Results, metric: str = "accuracy", margin: float = 0.01, questions: int = 1
 ) -> Comparison:
-    """Is `a` better than `b`? The intervals of all `questions` hold together 95% of the time (Bonferroni)."""
-    return _judge(design, gather(design, a, metric), gather(design, b, metric), metric, margin, questions)
+    """Is `a` better than `b`, on the splits that both have?
+
+    The intervals of all `questions` hold together 95% of the time (Bonferroni).
+    """
+    if questions < 1:
+        raise InputError(f"questions must be at least 1, not {questions!r}.")
+    return _compare(design, a, b, metric, margin, 1 - ALPHA / questions)
 
 
 def winner(
     design: Design, results_by_id: Mapping[str, Results], metric: str = "accuracy", margin: float = 0.01
 ) -> Winner:
-    """The best learner, the first of them in a tie. Any pair could have come up, so every pair is a question."""
+    """The best learner, the first of them in a tie, by Hsu's multiple comparisons with the best.
+
+    A learner that is called worse than the winner is not truly the best. All such calls hold together 95% of the time.
+    """
     if not results_by_id:
         raise InputError("There is no learner to name as the winner.")
-    evidence = {name: gather(design, results, metric) for name, results in results_by_id.items()}
-    best = (min if metric == "log_loss" else max)(evidence, key=lambda name: evidence[name].value)
-    pairs = math.comb(len(evidence), 2)
-    others = (name for name in evidence if name != best)
-    return Winner(
-        best, {name: _judge(design, evidence[best], evidence[name], metric, margin, pairs) for name in others}
-    )
+    scores = {name: contributions(design.first(len(own)), own, metric).value for name, own in results_by_id.items()}
+    best = (min if metric == "log_loss" else max)(scores, key=scores.__getitem__)
+    level = hsu_level(len(scores))
+    others = {name: own for name, own in results_by_id.items() if name != best}
+    ahead = results_by_id[best]
+    return Winner(best, {name: _compare(design, ahead, own, metric, margin, level) for name, own in others.items()})
 
 
-def _judge(design: Design, a: Evidence, b: Evidence, metric: str, margin: float, questions: int) -> Comparison:
+@cache
+def hsu_level(learners: int) -> float:
+    """The two-sided level of an interval that is as wide as Dunnett's one-sided bound for `learners` - 1 rivals.
+
+    It is never under 95%, so that of two equal learners neither is called better more often than a question would.
+    """
+    points, weights = np.polynomial.hermite_e.hermegauss(64)
+    bounds = np.linspace(1.5, 6, 451)
+    covered = ndtr(points + math.sqrt(2) * bounds[:, None]) ** max(1, learners - 1) @ (weights / weights.sum())
+    bound = max(float(np.interp(1 - ALPHA, covered, bounds)), float(ndtri(1 - ALPHA / 2)))
+    return round(2 * float(ndtr(bound)) - 1, 4)
+
+
+def _compare(design: Design, a: Results, b: Results, metric: str, margin: float, level: float) -> Comparison:
     if not margin >= 0:
         raise InputError(f"margin must be at least 0, such as 0.01 for one point, not {margin!r}.")
-    if questions < 1:
-        raise InputError(f"questions must be at least 1, not {questions!r}.")
-    level, difference = 1 - ALPHA / questions, a.value - b.value
-    radius, lasting = t_radius(design, a, b, level)
-    shrinkage, variance = _loss_floor(a, b, design.classes) if metric == "log_loss" else _bonett_price(a, b)
-    floor = normal_quantile(level) * math.sqrt(variance)
-    limit = math.inf if metric == "log_loss" else 1.0
-    low = max(-limit, min(difference - radius, difference * shrinkage - floor))
-    high = min(limit, max(difference + radius, difference * shrinkage + floor))
-
-    within_margin = -margin <= low and high <= margin
-    verdict: Verdict = "equivalent" if within_margin else "undecided"
-    if low > 0 or high < 0:
-        verdict = "better" if (low > 0) != (metric == "log_loss") else "worse"
-    single_seed = len(design.tests) == 1
-    seeds_help = not single_seed and max(lasting, floor) < WORTHWHILE_NARROWING * radius
-    detectable = min(limit, max(radius, floor / shrinkage))
-    remedy: Literal["seeds", "images"] = "seeds" if seeds_help else "images"
-    return Comparison(difference, low, high, level, verdict, within_margin, detectable, remedy, single_seed)
+    splits = min(len(a), len(b))
+    design = design.first(splits)
+    first, second = (contributions(design, results[:splits], metric) for results in (a, b))
+    luck = luck_of(design, first.cells, second.cells)
+    luck = replace(luck, images=luck.images + _unseen(first, metric, design.classes))
+    return Comparison(first.value - second.value, level, margin, metric, luck, first.observations, splits == 1)
 
 
-def _bonett_price(a: Evidence, b: Evidence) -> tuple[float, float]:
-    """Adds one image that only `a` gets right and one that only `b` does.
+def _unseen(side: Contributions, metric: str, classes: int) -> float:
+    """The variance of two more images, of which each learner gets one wrong, or for a loss guesses it blindly.
 
-    Returns the factor by which that shrinks the difference, and the variance of the result.
+    Learners that agree on a few images have not shown that they agree everywhere (Bonett and Price).
     """
-    count, gains = a.observations, a.hits - b.hits
-    only_a, only_b = ((count * float(side.clip(min=0).sum()) + 1) / (count + 2) for side in (gains, -gains))
-    return count / (count + 2), (only_a + only_b - (only_a - only_b) ** 2) / (count + 2)
-
-
-def _loss_floor(a: Evidence, b: Evidence, classes: int) -> tuple[float, float]:
-    """The same for a loss: each side is given one more image, on which only it guesses blindly."""
-    count = a.observations
-    return count / (count + 2), image_variance(a.influence - b.influence) + 2 * (math.log(classes) / count) ** 2
+    cost = math.log(classes) if metric == "log_loss" else 1.0
+    return 2 * (cost / (side.observations + 2)) ** 2

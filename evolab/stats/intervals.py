@@ -3,15 +3,19 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from evolab.errors import InputError
+from evolab.stats.contributions import Contributions, contributions
 from evolab.stats.design import Design, Results
-from evolab.stats.evidence import Evidence, gather, image_variance, t_radius
+from evolab.stats.luck import Luck, luck_of
 
 
 @dataclass(frozen=True)
 class Interval:
+    """A score and the ends of its interval."""
+
     mean: float
     low: float
     high: float
@@ -24,13 +28,14 @@ def estimate(design: Design, results: Results, metric: str = "accuracy", level: 
     """
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    evidence = gather(design, results, metric)
-    mean, tail = evidence.value, (1 - level) / 2
-    radius, _ = t_radius(design, evidence, None, level)
+    design = design.first(len(results))
+    parts = contributions(design, results, metric)
+    mean, tail, luck = parts.value, (1 - level) / 2, luck_of(design, parts.cells)
+    radius = luck.radius(level)
     if metric == "log_loss":
-        low, high = _gamma_limits(evidence, design.classes, tail)
+        low, high = _gamma_limits(design, parts, luck, tail)
         return Interval(mean, max(0.0, min(low, mean - radius)), max(high, mean + radius))
-    low, high = _clopper_pearson(mean, evidence.observations, tail)
+    low, high = _clopper_pearson(mean, parts.observations, tail)
     return Interval(mean, max(0.0, min(low, mean - radius)), min(1.0, max(high, mean + radius)))
 
 
@@ -41,7 +46,7 @@ def _clopper_pearson(share: float, count: float, tail: float) -> tuple[float, fl
     return low, high
 
 
-def _gamma_limits(loss: Evidence, classes: int, tail: float) -> tuple[float, float]:
+def _gamma_limits(design: Design, loss: Contributions, luck: Luck, tail: float) -> tuple[float, float]:
     """A mean loss is skewed by rare, costly mistakes, so the upper limit allows for one more of them.
 
     That one costs as much as the worst unit seen, and no less than a blind guess.
@@ -50,6 +55,7 @@ def _gamma_limits(loss: Evidence, classes: int, tail: float) -> tuple[float, flo
     def quantile(mean: float, variance: float, share: float) -> float:
         return float(gammaincinv(mean**2 / variance, share)) * variance / mean if variance > 0 else mean
 
-    variance = image_variance(loss.influence)
-    unseen = max(float((loss.influence + loss.value * loss.weight).max()), math.log(classes) / loss.observations)
+    variance = luck.images + luck.noise
+    by_unit = np.bincount(design.cells[1], loss.cells) + loss.value * loss.weight
+    unseen = max(float(by_unit.max()), math.log(design.classes) / loss.observations)
     return quantile(loss.value, variance, tail), quantile(loss.value + unseen, variance + unseen**2, 1 - tail)

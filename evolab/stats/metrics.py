@@ -72,6 +72,7 @@ def replica_scores(design: Design, pooled: Outcomes, counts: Tally) -> dict[str,
 
 
 def scores(design: Design, results: Results) -> dict[str, float]:
+    design = design.first(len(results))
     pooled = design.pooled(results)
     counts = tally(design, pooled)
     confidence, hits, _ = _confidence_bins(design, pooled)
@@ -86,18 +87,21 @@ def scores(design: Design, results: Results) -> dict[str, float]:
 
 def confusion(design: Design, results: Results) -> np.ndarray:
     """Mean counts (true, predicted) for one pass over the distinct test images."""
+    design = design.first(len(results))
     cells = design.truth * design.classes + design.pooled(results).predicted
     counts = np.bincount(cells.ravel(), minlength=design.classes**2).reshape(design.classes, -1)
     return counts * len(np.unique(design.rows)) / cells.size
 
 
 def per_class(design: Design, results: Results) -> PerClass:
+    design = design.first(len(results))
     counts = tally(design, design.pooled(results))
     support = np.bincount(design.labels[np.unique(design.rows)], minlength=design.classes)
     return PerClass(counts.precision.mean(axis=0), counts.recall.mean(axis=0), counts.f1.mean(axis=0), support)
 
 
 def reliability(design: Design, results: Results) -> Reliability:
+    design = design.first(len(results))
     confidence, hits, images = (sums.sum(axis=0) for sums in _confidence_bins(design, design.pooled(results)))
     held = images > 0
     return Reliability(confidence[held] / images[held], hits[held] / images[held], images[held] / images.sum())

@@ -33,12 +33,22 @@ class Data(Struct, frozen=True):
 
 
 class Protocol(Struct, frozen=True):
-    kind: Literal["kfold", "fixed", "holdout", "duplicated"] | None = None
+    kind: Literal["kfold", "fixed", "holdout", "draws", "duplicated"] | None = None
     folds: Annotated[int, Meta(ge=2, le=1000)] | None = None
     repeats: Repeats | None = None
     seeds: Repeats | None = None
     test_fraction: Fraction | None = None
+    per_class: Count | Annotated[list[Count], Meta(min_length=1, max_length=20)] | None = None
+    draws: Annotated[int, Meta(ge=2, le=1000)] | None = None
     learners: Annotated[list[str], Meta(min_length=1)] | None = None
+    extended: dict[str, Repeats] = {}  # the repeats, seeds or draws of learners that get more than the rest
+
+    @property
+    def sizes(self) -> list[int]:
+        """The training images a class at each point of a learning curve. Without a curve there is at most one."""
+        if isinstance(self.per_class, list):
+            return sorted(set(self.per_class))
+        return [self.per_class] if self.per_class else []
 
 
 class Members(Struct, frozen=True):
@@ -104,12 +114,23 @@ class Study(Struct, frozen=True):
         return self.metric or ("balanced_accuracy" if imbalanced else "accuracy")
 
     def learners_of(self, protocol: str) -> list[str]:
-        return list(dict.fromkeys(self.protocols[protocol].learners or self.learners))
+        return list(dict.fromkeys(self.protocols[table_of(protocol)].learners or self.learners))
+
+    def points_of(self, protocol: str) -> list[str]:
+        """The names under which a protocol is run and reported. A learning curve has one a size, such as main.10."""
+        sizes = self.protocols[protocol].sizes
+        return [f"{protocol}.{size}" for size in sizes] if len(sizes) > 1 else [protocol]
 
     def pairs(self, question: Question) -> list[tuple[str, str]]:
         """(protocol, challenger) for each comparison that `question` calls for."""
-        protocols = [question.protocol] if question.protocol else self.protocols
+        tables = [question.protocol] if question.protocol else self.protocols
+        protocols = [point for table in tables for point in self.points_of(table)]
         return [(p, a) for p in protocols for a in question.challengers if {a, question.b} <= {*self.learners_of(p)}]
+
+
+def table_of(protocol: str) -> str:
+    """The `[protocols.NAME]` table that a reported protocol comes from."""
+    return protocol.partition(".")[0]
 
 
 def parse_study(table: dict[str, Any]) -> Study:
@@ -210,6 +231,7 @@ def _check_references(study: Study) -> None:
         check(f"learners.{name}.match", *([entry.match.learner] if entry.match else []))
     for name, protocol in study.protocols.items():
         check(f"protocols.{name}.learners", *protocol.learners or ())
+        check(f"protocols.{name}.extended", *protocol.extended)
     for index, question in enumerate(study.questions):
         check(f"questions.{index}", *question.challengers, question.b)
         if question.protocol and question.protocol not in study.protocols:
@@ -220,6 +242,6 @@ def _check_references(study: Study) -> None:
             raise InputError(f"questions.{index}: no protocol of this question runs both {a} and {question.b}.")
     primary = [pair for question in study.questions if question.primary for pair in study.pairs(question)]
     if len(primary) > 1:
-        raise InputError("Only one comparison can be primary: one question, with one `a` and one protocol.")
+        raise InputError("Only one comparison can be primary: one question, with one `a`, one protocol and one size.")
     if study.sealed and not primary:
         raise InputError("A sealed hold-out answers the primary question: mark one with `primary = true`.")

@@ -31,8 +31,10 @@ def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
     largest = max(expanded(name, 0)[1] for name in study.learners)
     trials = needed = 0
     for name, protocol in study.protocols.items():
-        splits = (protocol.folds or 1) * (protocol.repeats or 1) * (protocol.seeds or 1)
-        fits = splits * sum(expanded(learner, 0)[0] for learner in study.learners_of(name))
+        common = protocol.repeats or protocol.seeds or protocol.draws or 1
+        rounds = {learner: max(common, protocol.extended.get(learner, 0)) for learner in study.learners_of(name)}
+        fits = sum(count * expanded(learner, 0)[0] for learner, count in rounds.items())
+        fits *= (protocol.folds or 1) * len(study.points_of(name))
         trials += fits
         needed += fits * (8 * rows + (4 * classes * rows // protocol.folds if protocol.folds else 0))
     if max(trials, largest) > MAX_TRIALS:

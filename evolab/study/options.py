@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ import msgspec
 
 from evolab.errors import InputError
 from evolab.study.nones import with_none_words
+
+EXTENSION = re.compile(r"\s*protocols\.[\w-]+\.extended\b")
 
 
 class Options(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,6 +32,11 @@ class Options(msgspec.Struct, frozen=True, omit_defaults=True):
         words += ["--only", ",".join(self.only)] if self.only else []
         words += [word for change in self.set for word in ("--set", change)]
         return words + (["--seed", str(self.seed)] if self.seed is not None else [])
+
+    def unextended(self) -> "Options":
+        """Without the further fits that `--until-decided` records, which make no other experiment of a study."""
+        kept = [change for change in self.set if not EXTENSION.match(change)]
+        return msgspec.structs.replace(self, set=kept)
 
     def portable(self) -> "Options":
         changes = ["=".join(map(portable, change.split("=", 1))) for change in self.set]

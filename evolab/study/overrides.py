@@ -47,6 +47,8 @@ def _set(table: dict[str, Any], change: str) -> None:
     if not parents and last not in Study.__struct_fields__:
         refusal = unknown("key", last, Study.__struct_fields__)
         raise InputError(f"{refusal} For a learner's parameter, write --set learners.ID.{last}=VALUE.")
+    if parents[:2] == ["protocols", "main"] and not table.get("protocols"):
+        table["protocols"] = {"main": {}}  # the one that a study without protocols has
     if len(parents) > 1 and parents[0] in ("learners", "protocols") and parents[1] not in table.get(parents[0], ()):
         raise unknown(f"name in --set {parents[0]}", parents[1], table.get(parents[0], ()))
     target: Any = table

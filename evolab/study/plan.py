@@ -50,7 +50,9 @@ class Planner:
         self._memory = MEMORY_SHARE * process_memory()
 
     def plan(self, specs: dict[str, Spec], protocols: dict[str, Splits]) -> Plan:
-        self._check_limits(sum(len(p.splits) * _least_fits(specs[n]) for p in protocols.values() for n in p.learners))
+        self._check_limits(
+            sum(count * _least_fits(specs[name]) for p in protocols.values() for name, count in p.learners.items())
+        )
         plan = Plan({}, {}, {})
         names = {digest(spec): name for name, spec in reversed(specs.items())}
         for protocol, splits in protocols.items():
@@ -60,14 +62,17 @@ class Planner:
                 for name in splits.learners:
                     with blaming(name):
                         roots[name] = self._task(specs[name], split, True, self.study.report.activations and not index)
-                parts = [(name, part) for name, root in roots.items() for part in parts_of(root)]
-                for name, part in parts:
-                    plan.tasks.setdefault(part.key, part)
-                    plan.owners.setdefault(part.key, names.get(digest(part.spec), name))
+                parts = [part for root in roots.values() for part in parts_of(root)]
                 for name, root in roots.items():
+                    if index >= splits.learners[name]:
+                        continue
                     # A learner is judged by all of its seeds that ensembles fit, not by whichever came first.
-                    replicas = {p.key: p for _, p in parts if p.test is split.test and p.spec == root.spec}
-                    plan.runs[protocol][name].append(list(({root.key: root} | replicas).values()))
+                    replicas = {p.key: p for p in parts if p.test is split.test and p.spec == root.spec}
+                    runs = list(({root.key: root} | replicas).values())
+                    plan.runs[protocol][name].append(runs)
+                    for part in (part for run in runs for part in parts_of(run)):
+                        plan.tasks.setdefault(part.key, part)
+                        plan.owners.setdefault(part.key, names.get(digest(part.spec), name))
         return plan
 
     def fit_id(self, split: Split | Task) -> str:
@@ -88,10 +93,10 @@ class Planner:
         self._check_limits(self._trials)
         activations = activations and watched
         truth = digest(self.data.labels[split.test].tobytes()) if watched else None
-        covered = [self._identity(spec), self.fit_id(split), truth, activations, self.metric]
+        covered = [self._identity(spec), self.fit_id(split), truth, activations, self.metric, split.curve_rows]
         shared = (spec, split.train, split.test, split.seed, self.defaults, watched, activations, self.metric)
         if not spec.joins:
-            return Task(digest(covered), *shared)
+            return Task(digest(covered), *shared, split.curve_rows)
         fits = shell(spec).plan(self.data.labels[split.train], self.data.groups(split.train), split.seed)
         seeds = replica_seeds(split.seed, spec.members, [member.joins for member in spec.members])
         parts = []
@@ -100,9 +105,9 @@ class Planner:
             plain = fit.votes and not len(held_out) and np.array_equal(fit.rows, np.arange(len(split.train)))
             test = split.test if plain else np.r_[split.test, held_out] if fit.votes else held_out
             member = replace(member, parameters=member.parameters | fit.overrides)
-            inner = Split(split.train[fit.rows], test, seeds[fit.member])
+            inner = Split(split.train[fit.rows], test, seeds[fit.member], split.curve_rows)
             parts.append(self._task(member, inner, watched and plain and inner.seed == split.seed, activations))
-        return Join(digest([covered, [part.key for part in parts]]), *shared, tuple(fits), tuple(parts))
+        return Join(digest([covered, [part.key for part in parts]]), *shared, None, tuple(fits), tuple(parts))
 
     def _identity(self, spec: Spec) -> str:
         known = digest(spec)

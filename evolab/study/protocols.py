@@ -1,10 +1,11 @@
 """Protocols: how the rows are split, and with which seeds."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from evolab.data.splits import Partition, hold_out, stratified_folds
+from evolab.data.splits import Partition, disjoint_draws, hold_out, stratified_folds
 from evolab.errors import InputError
 from evolab.learners.seeds import derive_seed
 from evolab.study.definition import Protocol, Study
@@ -14,8 +15,14 @@ DEFAULTS: dict[str, dict[str, float]] = {
     "kfold": {"folds": 5, "repeats": 1},
     "fixed": {"seeds": 3},
     "holdout": {"seeds": 3, "test_fraction": 0.2},
+    "draws": {"per_class": 10, "draws": 10},
     "duplicated": {"repeats": 10, "test_fraction": 0.2},
 }
+ROUNDS = {"kfold": "repeats", "fixed": "seeds", "holdout": "seeds", "draws": "draws", "duplicated": "repeats"}
+"""The setting that gives each kind more fits. Raising it adds splits and leaves the earlier ones as they are."""
+MOST_ROUNDS = {"repeats": 16, "seeds": 48, "draws": 48}  # that evolab runs or advises of its own accord
+DRAWN_SHARE = 2 / 3  # of the smallest class, which the default number of draws may take
+CURVE_ROWS = 200  # with far more test than training images, watching them all would take longer than training
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Split:
     train: np.ndarray
     test: np.ndarray
     seed: int
+    curve_rows: int | None = None  # how many of the test rows the curves watch, if not all
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Splits:
     kind: str
     settings: dict[str, float]
     splits: list[Split]
-    learners: list[str]
+    learners: dict[str, int]  # each runs on this many of the first splits
 
 
 def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str, Splits]:
@@ -56,17 +64,69 @@ def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str
                 raise InputError("No image has fallen into the sealed hold-out. Add images or groups.")
             question = next(question for question in study.questions if question.primary)
             splits = [Split(pool, sealed, derive_seed(study.seed, "sealed", index)) for index in range(3)]
-            return {CONFIRM: Splits("sealed", {"seeds": 3}, splits, [*question.challengers, question.b])}
-    made = {}
-    for name, protocol in study.protocols.items():
+            return {
+                CONFIRM: Splits("sealed", {"seeds": 3}, splits, dict.fromkeys([*question.challengers, question.b], 3))
+            }
+    made: dict[str, Splits] = {}
+    for name in study.protocols:
         try:
-            kind, settings = _settings(protocol, layout)
-            partitions = _partitions(kind, settings, layout, pool, study.seed)
+            made |= _protocol_splits(study, name, layout, pool)
         except InputError as error:
             raise InputError(f"protocols.{name}: {error}") from error
-        splits = [Split(*rows, derive_seed(study.seed, kind, index)) for index, rows in enumerate(partitions)]
-        made[name] = Splits(kind, settings, splits, study.learners_of(name))
     return made
+
+
+def most_draws(study: Study, protocol: str, layout: Layout, enough: int) -> int:
+    """How many draws the data allows this protocol, counted up to `enough`."""
+    pool = np.flatnonzero(~layout.official_test)
+    if study.sealed:
+        pool = _seal(layout, pool, study.sealed)[0]
+    return len(_draws(study.protocols[protocol], layout, pool, study.seed, enough))
+
+
+def _protocol_splits(study: Study, name: str, layout: Layout, pool: np.ndarray) -> dict[str, Splits]:
+    protocol = study.protocols[name]
+    if len(np.unique(layout.labels[pool])) < 2:
+        raise InputError("the training images hold fewer than two classes.")
+    kind, settings = _settings(protocol, layout, pool, study.seed)
+    common = int(settings[ROUNDS[kind]])
+    rounds = {learner: max(common, protocol.extended.get(learner, 0)) for learner in study.learners_of(name)}
+    most = max(rounds.values())
+    if kind != "draws":
+        partitions = _partitions(kind, settings | {ROUNDS[kind]: most}, layout, pool, study.seed)
+        splits = [Split(*rows, derive_seed(study.seed, kind, index)) for index, rows in enumerate(partitions)]
+        counts = {learner: len(splits) * own // most for learner, own in rounds.items()}
+        return {name: Splits(kind, settings, splits, counts)}
+
+    draws = _draws(protocol, layout, pool, study.seed, most)
+    if len(draws) < most:
+        raise _too_few_for_draws(layout, pool, int(settings["per_class"]), most, len(draws))
+    made = {}
+    for point, size in zip(study.points_of(name), protocol.sizes or [int(settings["per_class"])], strict=True):
+        splits = []
+        for index, (drawn, _) in enumerate(draws):
+            # The common draws share one test set. Each further draw takes its images from that set.
+            train, test = np.sort(drawn[:, :size], axis=None), draws[max(index, common - 1)][1]
+            splits.append(Split(train, test, derive_seed(study.seed, kind, index), max(CURVE_ROWS, len(train))))
+        made[point] = Splits(kind, settings | {"per_class": size}, splits, rounds)
+    return made
+
+
+def _draws(protocol: Protocol, layout: Layout, pool: np.ndarray, seed: int, count: int) -> list[Partition]:
+    """At the protocol's largest size. There are fewer than `count` where the images run out."""
+    size = max(protocol.sizes, default=int(DEFAULTS["draws"]["per_class"]))
+    draws = disjoint_draws(layout.labels[pool], layout.units[pool], size, derive_seed(seed))
+    return [(pool[drawn], pool[rest]) for drawn, rest in islice(draws, count)]
+
+
+def _too_few_for_draws(layout: Layout, pool: np.ndarray, size: int, wanted: int, possible: int) -> InputError:
+    counts = independent_counts(layout.labels[pool], layout.units[pool])
+    label = min(counts, key=counts.__getitem__)
+    fix = f"Lower per_class, or use at most {possible} draws" if possible > 1 else 'Lower per_class, or use "kfold"'
+    return InputError(
+        f"{wanted} draws of {size} images a class leave no test images for some class. The smallest, "
+        f"{layout.classes[label]!r}, has {counts[label]} separate images or groups. {fix}."
+    )
 
 
 def untrained_classes(layout: Layout) -> list[str]:
@@ -97,21 +157,31 @@ def _seal(layout: Layout, pool: np.ndarray, share: float) -> Partition:
     return kept, sealed
 
 
-def _settings(protocol: Protocol, layout: Layout) -> tuple[str, dict[str, float]]:
-    given = {key: getattr(protocol, key) for key in ("folds", "repeats", "seeds", "test_fraction")}
+def _settings(protocol: Protocol, layout: Layout, pool: np.ndarray, seed: int) -> tuple[str, dict[str, float]]:
+    given = {key: getattr(protocol, key) for key in ("folds", "repeats", "seeds", "test_fraction", "draws")}
+    given["per_class"] = max(protocol.sizes, default=None)
     given = {key: value for key, value in given.items() if value is not None}
-    likely = ["fixed", "kfold", "holdout"] if layout.official_test.any() else ["kfold", "holdout"]
+    likely = ["fixed", "kfold", "holdout", "draws"] if layout.official_test.any() else ["kfold", "holdout", "draws"]
     fitting = [kind for kind in likely if given.keys() <= DEFAULTS[kind].keys()]
     kind = protocol.kind or (fitting or ["kfold"])[0]
-    for key in given.keys() - DEFAULTS[kind].keys():
-        raise InputError(f"a {kind} protocol takes {' and '.join(DEFAULTS[kind])}, but not {key}.")
-    return kind, DEFAULTS[kind] | given
+    known = [*DEFAULTS[kind], *(["per_class"] if kind == "duplicated" else [])]
+    for key in sorted(given.keys() - known):
+        raise InputError(f"a {kind} protocol takes {' and '.join(known)}, but not {key}.")
+    if kind != "draws" and len(protocol.sizes) > 1:
+        raise InputError('only kind = "draws" takes several values for per_class.')
+    settings = DEFAULTS[kind] | given
+    if kind == "draws" and protocol.draws is None:
+        counts = np.bincount(layout.labels[pool])
+        room = int(DRAWN_SHARE * counts[counts > 0].min() / settings["per_class"] + 1e-9)
+        settings["draws"] = max(2, len(_draws(protocol, layout, pool, seed, min(int(settings["draws"]), room))))
+    return kind, settings
 
 
 def _partitions(kind: str, settings: dict[str, float], layout: Layout, pool: np.ndarray, seed: int) -> list[Partition]:
+    if "per_class" in settings:
+        classes = (pool[layout.labels[pool] == label] for label in np.unique(layout.labels[pool]))
+        pool = np.sort(np.concatenate([rows[: int(settings["per_class"])] for rows in classes]))
     labels, units = layout.labels[pool], layout.units[pool]
-    if len(np.unique(labels)) < 2:
-        raise InputError("the training images hold fewer than two classes.")
     if kind == "fixed":
         test = np.flatnonzero(layout.official_test)
         if not len(test):

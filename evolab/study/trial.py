@@ -41,6 +41,7 @@ class Task:
     watched: bool = False  # whether its curves are wanted
     activations: bool = False
     metric: str = ACCURACY  # what the learner aims at, and its test curves show
+    curve_rows: int | None = None  # how many of the test rows the curves watch, if not all
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def run_task(data: TrialData, task: Task) -> Trial:
     settings = matched(task.spec, task.defaults, data.samples.shape[1:], labels)
     model = build(task.spec, task.defaults).set_params(random_state=task.seed, **settings)
     watched = task.test if task.watched else task.test[:1]
+    if task.curve_rows and len(watched) > task.curve_rows:
+        watched = np.sort(np.random.default_rng(task.seed).choice(watched, task.curve_rows, replace=False))
     truth, weights = data.labels[watched], None
     if task.watched and task.metric == BALANCED_ACCURACY:
         # Training rows are watched too, so that each point of a curve divides by the priors learned so far.

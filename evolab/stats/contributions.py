@@ -1,0 +1,59 @@
+"""A score taken apart into what each split and each test unit contributes to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evolab.errors import unknown
+from evolab.stats.design import Design, Results
+from evolab.stats.metrics import METRICS, Tally, replica_scores, tally
+
+
+@dataclass(frozen=True)
+class Contributions:
+    """One learner's score and its parts. A unit is an image with its copies, or a group: one observation."""
+
+    value: float
+    cells: np.ndarray  # how far each unit moves `value` in each split that tests it; see `Design.cells`
+    weight: np.ndarray  # each unit's share of the score; sums to 1
+    hits: np.ndarray  # the part of its weight that each unit got right
+
+    @property
+    def observations(self) -> float:
+        """The number of units; fewer where they weigh unequally (Kish's effective sample size)."""
+        return float(1 / np.sum(self.weight**2))
+
+
+def contributions(design: Design, results: Results, metric: str) -> Contributions:
+    """The parts of one learner's `metric`. Balanced accuracy and macro F1 are linearised."""
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+    pooled = design.pooled(results)
+    counts = tally(design, pooled)
+    by_replica = replica_scores(design, pooled, counts)[metric]
+
+    right = pooled.predicted == design.truth
+    weight = np.full(len(design.rows), 1 / len(design.rows))
+    if metric in ("balanced_accuracy", "macro_f1"):
+        weight = 1 / (counts.true[design.truth] * np.count_nonzero(counts.true))
+    if metric == "macro_f1":
+        influence = _f1_influence(design.truth, pooled.predicted, counts)
+    else:
+        by_row = pooled.loss.astype(np.float64) if metric == "log_loss" else right
+        influence = weight * (by_row - by_replica[:, None])
+    value = float(by_replica.mean())
+    influence += weight * (by_replica[:, None] - value)
+    hits = weight * right.mean(axis=0)
+    return Contributions(value, design.sum_by_cell(influence), design.sum_by_unit(weight), design.sum_by_unit(hits))
+
+
+def _f1_influence(truth: np.ndarray, predicted: np.ndarray, counts: Tally) -> np.ndarray:
+    """The derivative of each replica's macro F1 by each row's count, with the spread between classes added.
+
+    Without that spread, classes of one or two test images would seem to be known exactly.
+    """
+    f1, size = counts.f1, (counts.called + counts.true).clip(min=1)
+    own = (2 * (predicted == truth) - f1[:, truth]) / size[:, truth]
+    called = np.take_along_axis(f1 / size, predicted, axis=1)
+    between = (f1[:, truth] - counts.macro(f1)[:, None]) / counts.true[truth]
+    return (own - called + between) / np.count_nonzero(counts.true)
