@@ -20,8 +20,8 @@ def diff(
     fail_on_regression: Annotated[bool, Option("--fail-on-regression", help="Exit 1 on a real loss.")] = False,
 ) -> None:
     """Say what changed between two reports, and if it is real."""
-    from evolab.report.diff import diff_reports
-    from evolab.report.pairs import report_pairs
+    from evolab.report.diff.folders import report_pairs
+    from evolab.report.diff.text import diff_reports
 
     with TemporaryDirectory() as scratch:
         found = diff_reports(report_pairs(old, new, study, Path(scratch)))

@@ -162,7 +162,7 @@ def _print_report(report: "Report") -> None:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from evolab.report.diff import summary
+    from evolab.report.diff.text import summary
 
     Console().print(Markdown(printable(re.sub("</?span>", "", summary(report.results)))))
     show(f"\nReport: {report.folder / 'README.md'}")

@@ -10,6 +10,7 @@ from evolab.data.dataset import Dataset
 from evolab.data.resize import resize, shrunk_shape
 from evolab.learners.pretraining import overlap
 from evolab.report import data_rules
+from evolab.report.identities import Identities
 from evolab.report.record import (
     DataFacts,
     Evidence,
@@ -87,7 +88,7 @@ def collect(run: Run) -> Evidence:
     )
     tests = {name: [split.test for split in splits.splits] for name, splits in run.protocols.items()}
     leaks = {name: [leaked(split, layout) for split in splits.splits] for name, splits in run.protocols.items()}
-    return with_names(Evidence(record, layout, tests, leaks, outcomes), dataset)
+    return with_names(Evidence(record, layout, tests, leaks, outcomes, Identities.of(dataset)), dataset)
 
 
 def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:
@@ -100,7 +101,7 @@ def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:
         if facts.kind == "fixed":
             rows |= set(tests[name][0][leaks[name][0]][:LISTED].tolist())
     names = {row: dataset.names[row] for row in sorted(rows)}
-    return Evidence(replace(record, names=names), evidence.layout, tests, leaks, evidence.outcomes)
+    return Evidence(replace(record, names=names), evidence.layout, tests, leaks, evidence.outcomes, evidence.identities)
 
 
 def splits_digest(splits: Splits) -> str:

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from evolab.errors import InputError
 from evolab.report.format1.record import migrated
+from evolab.report.identities import Identities
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition import Study, parse_study
 from evolab.study.options import Options
@@ -22,6 +23,7 @@ from evolab.study.protocols import Layout
 FORMAT = 3
 RESULTS = "results.json"
 ROWS = "predictions/rows.npz"
+IDENTITIES = "predictions/identities.npz"
 Table = dict[str, list[Any]]
 
 
@@ -100,6 +102,7 @@ class Evidence:
     tests: dict[str, list[np.ndarray]]  # by protocol, each split's test rows
     leaks: dict[str, list[np.ndarray]]  # and which of them the training rows gave away
     outcomes: dict[str, dict[str, list[Outcomes]]]
+    identities: Identities | None = None  # formats 1 and 2 have none
 
     @cached_property
     def study(self) -> Study:
@@ -112,7 +115,7 @@ class Evidence:
         rows = {"labels": layout.labels, "units": np.diff(layout.units, prepend=0), "official": layout.official_test}
         if layout.lots is not None:
             rows["lots"] = layout.lots
-        files = {}
+        files = {IDENTITIES: _packed(self.identities.arrays())} if self.identities else {}
         for protocol, learners in self.outcomes.items():
             rows[f"{protocol}.tests"] = np.diff(np.concatenate(self.tests[protocol]), prepend=0)
             rows[f"{protocol}.leaks"] = np.concatenate(self.leaks[protocol])
@@ -157,7 +160,8 @@ def read_evidence(folder: Path) -> Evidence:
         rows = _unpacked(folder / ROWS)
         classes = tuple(record.data.classes)
         layout = Layout(rows["labels"], rows["units"].cumsum(), rows["official"], classes, rows.get("lots"))
-        evidence = Evidence(record, layout, {}, {}, {})
+        identities = Identities.from_arrays(_unpacked(folder / IDENTITIES)) if IDENTITIES in results["files"] else None
+        evidence = Evidence(record, layout, {}, {}, {}, identities)
         for protocol, facts in record.protocols.items():
             cuts = np.cumsum(facts.test_sizes)[:-1]
             evidence.tests[protocol] = np.split(rows[f"{protocol}.tests"].cumsum(), cuts)
