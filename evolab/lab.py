@@ -7,10 +7,10 @@ from typing import Any
 
 from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError, unknown
-from evolab.report.contents import report_files
-from evolab.report.folder import retire_incomplete, write_report
-from evolab.report.placement import destination, sparing
-from evolab.report.replaced import announce
+from evolab.report.folder.contents import report_files
+from evolab.report.folder.placement import destination, sparing
+from evolab.report.folder.replaced import announce
+from evolab.report.folder.writing import retire_incomplete, write_report
 from evolab.report.view import Report
 from evolab.study.cluster import Cluster
 from evolab.study.files import StudyFile, read_study

@@ -35,10 +35,10 @@ def check(
     strict: Annotated[bool, Option("--strict", help="Also fail a report that has an earlier rendering.")] = False,
 ) -> None:
     """Check reports against the study files, learners and data."""
-    from evolab.report.folder import index_is_stale, keep_edited_index, write_index
-    from evolab.report.placement import REPORTS, is_scratch
+    from evolab.report.checking.rewrite import rewrite_report
+    from evolab.report.folder.index import index_is_stale, keep_edited_index, write_index
+    from evolab.report.folder.placement import REPORTS, is_scratch
     from evolab.report.record import RESULTS
-    from evolab.report.rewrite import rewrite_report
 
     found = folders or [path.parent for path in sorted(REPORTS.glob(f"*/{RESULTS}"))]
     if not found:
@@ -52,14 +52,14 @@ def check(
     if not folders and rewrite:
         keep_edited_index(REPORTS)
         write_index(REPORTS)
-    if not folders and index_is_stale(REPORTS):
+    if not folders and index_is_stale(REPORTS, strict):
         show(f"{REPORTS / 'README.md'} is out of date. `evolab check --rewrite` writes it again.")
         statuses.append(1)
     raise Exit(max(statuses))
 
 
 def print_check(folder: Path, source: str | None = None, options: "Options | None" = None, strict: bool = False) -> int:
-    from evolab.report.check import check_report
+    from evolab.report.checking.check import check_report
 
     differences = check_report(folder, source, options, strict)
     show(f"{folder} is out of date:" if differences else f"{folder} is up to date.")

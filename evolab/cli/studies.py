@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from evolab.cli import options as o
 from evolab.cli.output import check_free, show, write_csv, writing
-from evolab.errors import InputError, printable
+from evolab.errors import InputError
 
 if TYPE_CHECKING:
     from evolab.report.view import Report
@@ -41,7 +41,7 @@ def study(
     options = Options(data, id_list(only), changes or [], seed, quick, confirm)
     if check:
         from evolab.cli.reviews import print_check
-        from evolab.report.placement import own_folder
+        from evolab.report.folder.placement import own_folder
 
         raise Exit(print_check(out or own_folder(read_study(name, options)), name, options))
     if dry_run:
@@ -159,10 +159,7 @@ def _print_plan(run: "Run") -> None:
 
 
 def _print_report(report: "Report") -> None:
-    from rich.console import Console
-    from rich.markdown import Markdown
+    from evolab.report.page.terminal import print_summary
 
-    from evolab.report.diff.text import summary
-
-    Console().print(Markdown(printable(re.sub("</?span>", "", summary(report.results)))))
+    print_summary(report.results)
     show(f"\nReport: {report.folder / 'README.md'}")

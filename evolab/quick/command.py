@@ -18,7 +18,7 @@ from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
 from evolab.quick.draft import FOLDS, Draft, possible_folds, protocol_for, relative_name
 from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
 from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
-from evolab.report.placement import ADVICE, REPORTS, check_usable, held_record, variant
+from evolab.report.folder.placement import ADVICE, REPORTS, check_usable, held_record, variant
 from evolab.report.view import Report
 from evolab.study.files import study_from
 from evolab.study.inputs import Inputs, load_inputs

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from evolab.report.markup import digits_for, listing
 from evolab.report.record import Evidence, ProtocolFacts
 from evolab.stats.comparison import Comparison, Winner, compare, winner
 from evolab.stats.design import Design, Results
@@ -57,6 +58,11 @@ class Findings:
     def leaks(self) -> bool:
         return self.facts.kind == "duplicated"
 
+    @property
+    def digits(self) -> int:
+        """The decimals that a score in per cent deserves."""
+        return digits_for(len(np.unique(self.design.rows)))
+
     def beats_baseline(self, learner: str) -> bool:
         return self.standings[learner].lead.low > self.baseline
 
@@ -67,6 +73,27 @@ class Analysis:
     metric: str
     protocols: dict[str, Findings]
     answers: list[Answer]
+
+    @property
+    def tables(self) -> dict[str, list[str]]:
+        """The reported protocols of each `[protocols.NAME]` table. A learning curve has several, smallest first."""
+        tables: dict[str, list[str]] = {}
+        for protocol in self.protocols:
+            tables.setdefault(table_of(protocol), []).append(protocol)
+        return tables
+
+    @property
+    def noun(self) -> str:
+        """What the samples are called."""
+        return "row" if len(self.evidence.record.data.shape) == 1 else "image"
+
+    def size_of(self, protocol: str) -> int:
+        """The training images a class at a point of a learning curve, and 0 for any other protocol."""
+        return 0 if protocol == table_of(protocol) else int(self.protocols[protocol].facts.settings["per_class"])
+
+    def per_class(self, sizes: list[int]) -> str:
+        """Such as "5 and 10 images a class"."""
+        return f"{listing((f'{size:,}' for size in sizes), most=99)} {self.noun}{'' if sizes == [1] else 's'} a class"
 
     def summary(self) -> dict[str, Any]:
         """The "protocols" of results.json."""

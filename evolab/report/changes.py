@@ -1,5 +1,6 @@
 """Where two nested tables differ."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,11 @@ def changes(old: Any, new: Any, path: str = "") -> Iterator[Change]:
 def setting_changes(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
     """Between two studies. Format 1 did not keep how "none" was spelled, so that is no change."""
     return [change for change in changes(old, new) if _spelled_alike(change[1]) != _spelled_alike(change[2])]
+
+
+def close(old: Any, new: Any) -> bool:
+    """Whether two figures agree. Another processor's special functions may differ in the last digit kept."""
+    return isinstance(old, float) and isinstance(new, float) and math.isclose(old, new, rel_tol=2e-5)
 
 
 def new_revision(part: str, revision: int, record: Record) -> str:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 import evolab
 from evolab.data.dataset import Dataset
-from evolab.data.resize import resize, shrunk_shape
 from evolab.learners.pretraining import overlap
 from evolab.report import data_rules
 from evolab.report.identities import Identities
+from evolab.report.learner_tables import FIRST_SPLIT_ONLY, SPREAD, TRIED, plotted_columns
 from evolab.report.record import (
     DataFacts,
     Evidence,
@@ -19,7 +19,6 @@ from evolab.report.record import (
     LearnerFacts,
     ProtocolFacts,
     Record,
-    Table,
     rounded,
 )
 from evolab.report.suspects import suspects
@@ -36,8 +35,6 @@ from evolab.study.specs import Spec
 from evolab.study.trial import Trial
 
 LISTED = 30  # sets of copies that a report names; `evolab inspect` names them all
-PROJECTED = 400
-FIRST_SPLIT_ONLY = ("pareto", "tuning", "matched")  # their rows mean different things on each split
 
 
 def collect(run: Run) -> Evidence:
@@ -57,7 +54,6 @@ def collect(run: Run) -> Evidence:
             ]
             for name, runs in trials.items()
         }
-        forest = any(run.specs[name].kind == "random_forest" for name in trials)
         protocols[protocol] = ProtocolFacts(
             splits.kind,
             splits.settings,
@@ -67,7 +63,6 @@ def collect(run: Run) -> Evidence:
             [len(split.test) for split in splits.splits],
             {name: _learner(run, run.specs[name], [r[0] for r in runs]) for name, runs in trials.items()},
             {name: Failed(failure.cause, failure.not_run) for name, failure in failures.items()},
-            _projection(dataset, splits) if forest else {},
         )
     inputs = {portable(path): found for spec in run.specs.values() for path, found in named_files(spec).items()}
     data, options = data_facts(run.inputs), file.options.portable()
@@ -136,10 +131,13 @@ def _learner(run: Run, spec: Spec, trials: list[Trial]) -> LearnerFacts:
     for name in trials[0].tables:
         each = [trial.tables[name] for trial in (trials[:1] if name in FIRST_SPLIT_ONLY else trials)]
         tables[name] = rounded({key: _mean([table[key] for table in each]) for key in each[0] if key != "seconds"}, 4)
+        if len(each) > 1:
+            banded = [key for key in each[0] if key in plotted_columns(name)]
+            tables[name] |= rounded({key + SPREAD: _spread([table[key] for table in each]) for key in banded}, 2)
     used = [name for part in spec.walk() for name in backbones(part.kind, part.parameters, part.tune)]
     overlaps = sorted({warning for name in used if (warning := overlap(name, family))})
     parameters, operations, training = (round(count) for count in np.mean([trial.size for trial in trials], axis=0))
-    candidates = len((tables.get("grid") or tables.get("tuning") or {}).get("inner_accuracy", [1]))
+    candidates = next((len(tables[name]["inner_accuracy"]) for name in TRIED if name in tables), 1)
     return LearnerFacts(parameters, operations, training, candidates, overlaps, tables)
 
 
@@ -153,16 +151,7 @@ def _mean(columns: list[list[Any]]) -> list[Any]:
     ]
 
 
-def _projection(dataset: Dataset, splits: Splits) -> Table:
-    tested = np.unique(np.concatenate([split.test for split in splits.splits]))
-    rows = tested[np.unique(np.linspace(0, len(tested) - 1, PROJECTED).astype(int))]
-    samples = np.asarray(dataset.images[rows])
-    if samples.ndim == 4:
-        samples = resize(samples, shrunk_shape(samples.shape[1:], 16))
-    table = samples.reshape(len(rows), -1).astype(np.float64)
-    if min(table.shape) < 3 or not np.ptp(table, axis=0).any():
-        return {}
-    vectors, spreads, _ = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)
-    points = vectors[:, :2] * spreads[:2]
-    points *= np.sign(points[np.abs(points).argmax(axis=0), [0, 1]]) / np.abs(points).max()
-    return {"row": rows.tolist(), "x": rounded(points[:, 0].round(3), 3), "y": rounded(points[:, 1].round(3), 3)}
+def _spread(columns: list[list[Any]]) -> list[float | None]:
+    """Each row's standard deviation over the splits that have a value there."""
+    rows = ([value for value in row if value is not None] for row in zip(*columns, strict=False))
+    return [float(np.std(row, ddof=1)) if len(row) > 1 else None for row in rows]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from evolab.stats.comparison import Comparison
+
 METRIC_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -12,6 +14,7 @@ METRIC_NAMES = {
 
 
 def printable(text: object) -> str:
+    """The text with escapes in place of control characters."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
@@ -31,14 +34,17 @@ def prose(text: str) -> str:
     return re.sub(r"[$@]|:(?=\w+:)", r"<span>\g<0></span>", text)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1, last_left: bool = False) -> str:
     """The first `left` columns hold text and the rest numbers. Cells are not padded, so rows keep their bytes."""
     rule = ["---"] * left + ["--:"] * (len(header) - left)
+    if last_left:
+        rule[-1] = "---"
     lines = (" | ".join(str(cell).replace("|", "\\|") for cell in row) for row in (header, rule, *rows))
     return "\n".join(f"| {line} |" for line in lines)
 
 
 def listing(items: Iterable[str], most: int = 6) -> str:
+    """Such as "a, b and c". Items beyond `most` are counted."""
     words = list(items)
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1} more"]
@@ -46,11 +52,8 @@ def listing(items: Iterable[str], most: int = 6) -> str:
 
 
 def percent(share: float | None, digits: int = 1) -> str:
+    """A share in per cent, or a dash if there is none."""
     return "–" if share is None else f"{100 * share:.{digits}f}%"
-
-
-def score(value: float, metric: str, digits: int = 1) -> str:
-    return f"{value:.3f}" if metric == "log_loss" else percent(value, digits)
 
 
 def gap(value: float, metric: str, digits: int = 1) -> str:
@@ -60,7 +63,33 @@ def gap(value: float, metric: str, digits: int = 1) -> str:
 
 
 def unit(metric: str) -> str:
+    """The unit of a difference in this metric."""
     return "nats" if metric == "log_loss" else "points"
+
+
+def level(share: float) -> str:
+    """An interval's level, such as "99.38%"."""
+    return f"{100 * share:.4g}%"
+
+
+def interval(comparison: Comparison, metric: str, digits: int) -> str:
+    """A difference with its unit and interval."""
+    low, difference, high = (gap(x, metric, digits) for x in (comparison.low, comparison.difference, comparison.high))
+    return f"{difference} {unit(metric)} ({level(comparison.level)} interval {low} to {high})"
+
+
+def verdict(comparison: Comparison) -> str:
+    """The verdict, and whether a real difference is too small to matter."""
+    if comparison.within_margin and comparison.verdict != "equivalent":
+        return f"{comparison.verdict} by less than the margin"
+    return comparison.verdict
+
+
+def times(ratio: float) -> str:
+    """A ratio as "5×", or as "1/63" if it is small."""
+    if ratio >= 10:
+        return f"{ratio:,.0f}×"
+    return f"{ratio:.2g}×" if ratio >= 0.1 else f"1/{1 / ratio:,.0f}"
 
 
 def digits_for(images: int) -> int:
@@ -69,6 +98,7 @@ def digits_for(images: int) -> int:
 
 
 def count(number: float) -> str:
+    """A large number such as "3.39M", or a dash for zero, which stands for unknown."""
     for limit, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if number >= 0.9995 * limit:
             return f"{number / limit:.3g}{suffix}"
@@ -76,10 +106,12 @@ def count(number: float) -> str:
 
 
 def extent(samples: int, shape: Sequence[int]) -> str:
+    """The number and size of a dataset's images or rows."""
     if len(shape) == 1:
         return f"{plural(samples, 'row')} of {plural(shape[0], 'feature')}"
     return f"{plural(samples, 'grey image' if shape[2] == 1 else 'image')} of {shape[1]}×{shape[0]} pixels"
 
 
 def plural(number: int, noun: str) -> str:
+    """Such as "1 class" or "2 classes"."""
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -74,7 +74,6 @@ class ProtocolFacts(Struct, frozen=True):
     test_sizes: list[int]
     learners: dict[str, LearnerFacts]
     failures: dict[str, Failed]
-    projection: Table  # some test rows on their first two principal components
 
 
 class Record(Struct, frozen=True):

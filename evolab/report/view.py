@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evolab.report.placement import INCOMPLETE
+from evolab.report.folder.placement import INCOMPLETE
 from evolab.report.record import read_results
 
 

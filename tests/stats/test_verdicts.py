@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from baycomp import CorrelatedTTest
+from evolab.stats.evidence import gather, t_radius
 from scipy import stats
 
 from benchmarks.statistics import SCENARIOS, Scenario, draw_design, draw_results, simulate
 from evolab.errors import InputError
 from evolab.stats.comparison import compare, winner
 from evolab.stats.design import Design
-from evolab.stats.evidence import gather, t_radius
 from evolab.stats.intervals import estimate
 from evolab.stats.metrics import METRICS, scores
 from evolab.stats.outcomes import Outcomes

@@ -11,7 +11,7 @@ import pytest
 import evolab
 from benchmarks.processes import report_bytes
 from evolab.folders import cache_folder
-from evolab.report.folder import write_report
+from evolab.report.folder.writing import write_report
 from tests.small import write_study
 from tests.study.processes import STUDY, fits, outcome, started, study, survivors, troubled_study, unshared, until
 
@@ -197,7 +197,7 @@ def report(*names):
 STOPPED_WRITER = """
 import ast, os, signal, sys
 from pathlib import Path
-from evolab.report.folder import write_report
+from evolab.report.folder.writing import write_report
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 files, number = ast.literal_eval(sys.argv[1]), int(sys.argv[2])

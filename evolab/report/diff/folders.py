@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from evolab.errors import InputError, unknown
-from evolab.report.placement import REPORTS, is_scratch
+from evolab.report.folder.placement import REPORTS, is_scratch
 from evolab.report.record import RESULTS, read_results
 
 

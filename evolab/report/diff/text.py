@@ -10,10 +10,10 @@ import numpy as np
 
 from evolab.report.analysis import aim, lead_metric, scored
 from evolab.report.changes import setting_changes
-from evolab.report.markdown import render, scope
-from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, listing, percent, prose, table
+from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, interval, listing, percent, prose, table, verdict
+from evolab.report.page.summary import summary
 from evolab.report.record import Evidence, predictions_path, read_evidence, read_results
-from evolab.report.sentences import interval, verdict
+from evolab.report.sections.data import scope
 from evolab.stats.comparison import compare
 from evolab.stats.design import Design, Results
 from evolab.stats.metrics import per_class
@@ -57,10 +57,6 @@ def diff_reports(pairs: dict[str, tuple[Path | None, Path | None]]) -> Diff:
     if len(text) > COMMENT_LIMIT:
         text = text[:COMMENT_LIMIT].rpartition("\n")[0] + "\n\nCut to fit a comment. `--study NAME` shows one study."
     return Diff(text + "\n", any(diff.regressed for diff in diffs))
-
-
-def summary(results: dict[str, Any]) -> str:
-    return render("summary.md.j2", summary=results["summary"]).strip()
 
 
 def _diff(name: str, old: Side | None, new: Side | None, family: int) -> Diff:

@@ -1,15 +1,20 @@
 """Finding edits in a format 1 README, which has no digest.
 
-It must consist of the phrases that format 1 could write. Wherever today's rendering still has a phrase, the two must
-agree in its names and figures. So rewording a report never makes an old one look edited.
+It must consist of the phrases that format 1 could write, and their figures must be those of the report's own
+results.json and predictions. Nothing here depends on today's wording or intervals.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from evolab.report.markup import prose
-from evolab.report.record import Record
+import msgspec
+import numpy as np
+
+from evolab.report.analysis import Analysis
+from evolab.report.markup import code, prose
+from evolab.stats.metrics import confusion, per_class
 
 NAME = r"(?:`[^`\n]+`|``+.+?``+)"
 FIGURE = r"[+−]?\d[\d,]*(?:\.\d+)?%?"
@@ -17,127 +22,253 @@ SLOTS = {
     "<name>": f"({NAME})",
     "<names>": rf"((?:{NAME}|, | and |\d+ more)+)",
     "<n>": f"({FIGURE})",
-    "<interval>": rf"({FIGURE} (?:points|nats) \({FIGURE} interval {FIGURE} to {FIGURE}\))",
+    "<interval>": rf"({FIGURE}) (?:points|nats) \(({FIGURE}) interval ({FIGURE}) to ({FIGURE})\)",
     "<table>": r"\n\n((?:\|.*\|\n)+)",
-    "<plot>": r":\n\n!\[\1\]\((plots/\S+\.svg)\)$",
 }
-# What is in brackets must agree with today's rendering. The answers are also held to the summary in results.json.
-PHRASES = (
-    r"^- \*\*([^*\n]+)\*\*.*?: <name> scores [a-zF1 ]*?<n> against <n> for <name>.*?, <interval>",
-    r"It gives (.*?), but <n> of its test images are also training images\. The learners get (.*?) of those right",
-    r"^Intervals are widened for the number of comparisons, and the interval shown is the one that decides\.$",
-    r"^(##+ (?:Results|Curves|Classes|Data|Reproduce))$",
-    r"^## Protocol <name>$",
-    r"^((?:Stratified|The data's own|One stratified|The sealed|Every image is copied).*: .* test \w+ a split\.)$",
-    r"^⚠️ \*\*This protocol leaks:\*\* <n> of its test images are also training images, so its scores measure memory\.$",
-    r"^(\| Learner \| (?:Balanced a|A)ccuracy \| 95% interval .*\n(?:\|.*\|\n)+)",
-    r"^<name> has the highest (?:balanced )?accuracy, <n> \(95% interval <n> to <n>\)\.",
-    r" \*\*Its lead is (not shown to be real\*\* against .*?: it is|real\*\*:) <interval> over <name>"
-    r"(?:, the next best)?\.",
-    r" With one seed this is about the fitted models, not the methods\.",
-    r" It is not shown to beat always naming the commonest class\.",
-    r"(?:^⚠️ <name>: | ⚠️ )(<text>)",
-    r"^(.+)<plot>",
-    r"^Means over the splits\. Test curves only watch: nothing is chosen by them\. The numbers are in (\S+)$",
-    r"^<name>, (?:by class|on its (?:\d+ )?weakest classes):<table>",
-    r"^Its most confused pairs:<table>",
-    r"^Its costliest mistakes:<table>",
-    r"^### More scores<table>",
-    r"^Operations are the multiply-adds, or a tree's comparisons, for one image\. A tree's parameters are its nodes\. "
-    r"(?:A network's|Model) size counts 4 bytes a parameter\.$",
-    r"^<name>: (Accuracy of each head|Members \(.*\)|Out-of-bag score|Pareto front .*|Settings .*):<table>",
-    r"^<name>: test images above their mean activations in an early, a middle and a late layer:\n\n!\[\]\((\S+)\)$",
-    r"^(Each class has \S+ \w+|Classes have from \S+ to \S+ \w+)\.",
-    r" They are imbalanced, so this report leads with balanced accuracy\.$",
-    r"^(\| Class \| (?:Image|Row)s \|\n(?:\|.*\|\n)+)",
+SCALES = {"": 1, "%": 0.01, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the report holds on the protocol under whose heading a phrase stands."""
+
+    results: dict[str, Any]
+    analysis: Analysis
+    protocol: str
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The protocol's part of results.json."""
+        return self.results["protocols"][self.protocol]
+
+    def of_learner(self, cell: str) -> list[float]:
+        """Every number that is stored on the learner which a table's cell names."""
+        name, findings = cell.split("`")[1], self.analysis.protocols[self.protocol]
+        facts, published = findings.facts.learners[name], self.analysis.evidence.study.learners[name].published
+        stored = [self.figures["learners"][name], msgspec.to_builtins(facts), published]
+        return [*_numbers(stored), 4 * facts.parameters, findings.standings[name].overall]
+
+
+def _answer(stated: Stated, verdict: str, a: str, first: str, second: str, b: str, *interval: str) -> bool:
+    for found in stated.results["protocols"].values():
+        for each in found["comparisons"]:
+            if (code(each["a"]), code(each["b"]), each["verdict"]) == (a, b, verdict.split()[0].lower()):
+                scores = [_numbers(found["learners"][each[side]][each["metric"]])[0] for side in "ab"]
+                scale = 1 if each["metric"] == "log_loss" else 100
+                ends = [scale * each["difference"], each["level"], scale * each["low"], scale * each["high"]]
+                if _show([first, second, *interval], scores + ends):
+                    return True
+    return False
+
+
+def _leaderboard(stated: Stated, table: str) -> bool:
+    *rows, baseline = _rows(table)
+    learners, metric = stated.figures["learners"], stated.analysis.metric
+    if sorted(row[0].split("`")[1] for row in rows) != sorted(learners):
+        return False
+    leads = [_show([row[1], *row[2].split(" to ")], _numbers(learners[row[0].split("`")[1]][metric])) for row in rows]
+    rest = [_among(row[3:], stated.of_learner(row[0])) for row in rows]
+    return all(leads + rest) and _show(baseline[1:2], [stated.figures["baseline"]])
+
+
+def _highest(stated: Stated, name: str, *figures: str) -> bool:
+    best = stated.figures["best"]
+    return name == code(best) and _show(figures, _numbers(stated.figures["learners"][best][stated.analysis.metric]))
+
+
+def _lead(stated: Stated, claim: str, difference: str, level: str, low: str, high: str, rival: str) -> bool:
+    learners, metric = stated.figures["learners"], stated.analysis.metric
+    lead = learners[stated.figures["best"]][metric]["mean"] - learners[rival.strip("`")][metric]["mean"]
+    return _show([difference], [100 * lead]) and not (claim.startswith("real") and low.startswith("−"))
+
+
+def _advised(stated: Stated, name: str) -> bool:
+    return "advised" not in stated.figures or name == code(stated.figures["advised"])
+
+
+def _scores(stated: Stated, table: str) -> bool:
+    return all(_among(row[1:], stated.of_learner(row[0])) for row in _rows(table))
+
+
+def _own_table(stated: Stated, name: str, table: str) -> bool:
+    rows = _rows(table)
+    return all(_among(row, [*stated.of_learner(name), *range(len(rows) + 1)]) for row in rows)
+
+
+def _class(stated: Stated, cell: str) -> int:
+    return [code(name).replace("|", "\\|") for name in stated.analysis.evidence.record.data.classes].index(cell)
+
+
+def _classes(stated: Stated, name: str, table: str) -> bool:
+    findings = stated.analysis.protocols[stated.protocol]
+    figures = per_class(findings.design, findings.results[name.strip("`")])
+    return all(_show(row[1:], [column[_class(stated, row[0])] for column in figures]) for row in _rows(table))
+
+
+def _confusions(stated: Stated, table: str) -> bool:
+    findings = stated.analysis.protocols[stated.protocol]
+    counts = confusion(findings.design, findings.results[stated.figures["best"]])
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1e-9)
+    return all(_show([share], [shares[_class(stated, a), _class(stated, b)]]) for a, b, share in _rows(table))
+
+
+def _sizes(stated: Stated, *figures: str) -> bool:
+    facts = stated.analysis.protocols[stated.protocol].facts
+    return _show(figures, [float(np.mean(facts.train_sizes)), float(np.mean(facts.test_sizes))])
+
+
+def _leak(stated: Stated, share: str) -> bool:
+    return _among([share], [found["leaked_fraction"] for found in stated.results["protocols"].values()])
+
+
+def _class_sizes(stated: Stated, text: str) -> bool:
+    counts = stated.analysis.evidence.record.data.class_counts
+    return _show(re.findall(FIGURE, text), sorted({min(counts), max(counts)}))
+
+
+def _class_counts(stated: Stated, table: str) -> bool:
+    return _show([row[1] for row in _rows(table)], stated.analysis.evidence.record.data.class_counts)
+
+
+def _plot(stated: Stated, caption: str, path: str) -> bool:
+    return path in stated.results["files"]
+
+
+NO_COPIES = r"^No exact or near copies were found\.$"
+COPIES = (
     r"^<details><summary><n> sets? of exact or near copies\. Each stays on one side of every honest split that evolab "
-    r"makes\.</summary>\n\n((?:- .*\n)+)\n</details>$",
-    r"^No exact or near copies were found\.$",
-    r"^One picture under two labels:\n\n((?:- .*\n)+)",
-    r"^Test images with a copy, or an image of their group, in training: <names>\.$",
-    r"^Labels worth a second look\. <name> never trained on these when it predicted them:\n\n((?:- .*\n)+)",
-    r"^Left out:\n\n((?:- .*\n)+)",
-    r"^    (python -m evolab\.study .*)$",
-    r"^Add `--check` to verify this report without training\. Times and hardware are in \[cost\.md\]\(cost\.md\)\.$",
+    r"makes\.</summary>\n\n(?:- .*\n)+\n</details>$"
 )
-# Not every format 1 report that could have these has them.
-LATER_PHRASES = (
+LEADERBOARD = r"^(\| Learner \| (?:Balanced a|A)ccuracy \| 95% interval .*\n(?:\|.*\|\n)+)"
+HIGHEST = r"^<name> has the highest (?:balanced )?accuracy, <n> \(95% interval <n> to <n>\)\."
+LEAKS = (
+    r"^⚠️ \*\*This protocol leaks:\*\* <n> of its test images are also training images, "
+    r"so its scores measure memory\.$"
+)
+PLOT = r"^(.+):\n\n!\[\1\]\((plots/\S+\.svg)\)$"
+COMMAND = r"^    python -m evolab\.study .*$"
+# Each phrase, and what its groups are held to. The answers are also held to the summary in results.json.
+PHRASES: dict[str, Callable[..., bool] | None] = {
+    r"^- \*\*([^*\n]+)\*\*.*?: <name> scores [a-zF1 ]*?<n> against <n> for <name>.*?, <interval>": _answer,
+    r"It gives .*?, but <n> of its test images are also training images\.": _leak,
+    r"^Intervals are widened for the number of comparisons, and the interval shown is the one that decides\.$": None,
+    r"^##+ (?:Results|Curves|Classes|Inside the learners|Data|Reproduce|Protocol <name>)$": None,
+    r"^(?:Stratified|The data's own|One stratified|The sealed|Every image is copied).*: <n> training and <n> test \w+ "
+    r"a split\.$": _sizes,
+    LEAKS: _leak,
+    LEADERBOARD: _leaderboard,
+    HIGHEST: _highest,
+    r" \*\*Its lead is (not shown to be real\*\* against .*?: it is|real\*\*:) <interval> over <name>"
+    r"(?:, the next best)?\.": _lead,
+    r" With one seed this is about the fitted models, not the methods\.": None,
+    r" It is not shown to beat always naming the commonest class\.": None,
+    r" Use <name>(?:: it scores within the margin, with \S+ the operations|, or `\S+` if cost matters: it needs \S+ "
+    r"of the operations)?\.": _advised,
+    r"(?:^⚠️ <name>: | ⚠️ )(<text>)": None,
+    PLOT: _plot,
+    r"^Means over the splits\. Test curves only watch: nothing is chosen by them\. The numbers are in \S+$": None,
     r"^Gradient steps until the test accuracy first comes within one point of the learner's own final figure, and of "
-    r"the best one here:<table>",
-    r"^<name>: Backbone:<table>",
-    r"^### Inside the learners$",
-)
-# Which learner is advised changed when results.json began to state it.
-ADVICE = (
-    r" Use <name>(?:: it scores within the margin, with (\S+) the operations|, or <name> if cost matters: it needs \S+ "
-    r"of the operations)?\."
-)
-# The number of classes in this plot changed too.
-LARGE_CONFUSIONS = r"^(The \d+ most confused classes of \S+, in % of each true class)<plot>"
+    r"the best one here:<table>": _scores,
+    r"^<name>, (?:by class|on its (?:\d+ )?weakest classes):<table>": _classes,
+    r"^Its most confused pairs:<table>": _confusions,
+    r"^Its costliest mistakes:<table>": None,
+    r"^### More scores<table>": _scores,
+    r"^Operations are the multiply-adds, or a tree's comparisons, for one image\. A tree's parameters are its nodes\. "
+    r"(?:A network's|Model) size counts 4 bytes a parameter\.$": None,
+    r"^<name>: (?:Accuracy of each head|Members \(.*\)|Out-of-bag score|Pareto front .*|Settings .*|Backbone):<table>": (
+        _own_table
+    ),
+    r"^<name>: test images above their mean activations in an early, a middle and a late layer:\n\n!\[\]\(\S+\)$": None,
+    r"^(Each class has \S+ \w+|Classes have from \S+ to \S+ \w+)\.": _class_sizes,
+    r" They are imbalanced, so this report leads with balanced accuracy\.$": None,
+    r"^(\| Class \| (?:Image|Row)s \|\n(?:\|.*\|\n)+)": _class_counts,
+    COPIES: None,
+    NO_COPIES: None,
+    r"^One picture under two labels:\n\n(?:- .*\n)+": None,
+    r"^Test images with a copy, or an image of their group, in training: <names>\.$": None,
+    r"^Labels worth a second look\. <name> never trained on these when it predicted them:\n\n(?:- .*\n)+": None,
+    r"^Left out:\n\n(?:- .*\n)+": None,
+    COMMAND: None,
+    r"^Add `--check` to verify this report without training\. "
+    r"Times and hardware are in \[cost\.md\]\(cost\.md\)\.$": None,
+}
 
 
-def edited_lines(text: str, today: str, results: dict[str, Any], record: Record) -> Iterator[int]:
+def edited_lines(text: str, results: dict[str, Any], analysis: Analysis) -> Iterator[int]:
     """The numbers of the lines of `text` that were edited; the last one where something was only removed."""
-    summary, about = results["summary"], prose(record.definition.get("about", ""))
-    scope = f"{summary['scope']}. {'' if record.data.stands_in_for else about}".rstrip()
-    head = [f"# {summary['title']}", scope, *(f"> {notice}" for notice in summary["notices"])]
+    record, summary, lines = analysis.evidence.record, results["summary"], text.splitlines()
+    about = "" if record.data.stands_in_for else prose(record.definition.get("about", ""))
+    head = [f"# {summary['title']}", f"{summary['scope']}. {about}".rstrip()]
+    head += [f"> {notice}" for notice in summary["notices"]]
     head += [line for block in summary["answers"] for line in block if line]
-    lines, warnings = text.splitlines(), _warnings(record)
     if not set(head) <= set(lines):
         yield next((number for number, line in enumerate(lines, 1) if line not in [*head, "", ">"]), 1)
 
     rest = "".join(f"{' ' * len(line) if line in [*head, '>'] else line}\n" for line in lines)
-    advised = all("advised" in protocol for protocol in results["protocols"].values())
-    for phrase in [LARGE_CONFUSIONS] if advised else [LARGE_CONFUSIONS, ADVICE]:
-        pattern = _pattern(phrase, warnings)
-        text, today, rest = (pattern.sub(_blank, each) for each in (text, today, rest))
-    for phrase in (*PHRASES, ADVICE, *LATER_PHRASES):
-        pattern = _pattern(phrase, warnings)
-        found, expected = list(pattern.finditer(text)), list(pattern.finditer(today))
-        if expected and (found or phrase not in LATER_PHRASES):
-            differing = [old.start() for old, new in zip(found, expected, strict=False) if not _agree(old, new)]
-            if differing or len(found) != len(expected):
-                yield 1 + text.count("\n", 0, min(differing, default=len(text) - 1))
-        for match in found:
-            rest = rest[: match.start()] + _blank(match) + rest[match.end() :]
+    counts = _counts(results, analysis)
+    for phrase, holds in PHRASES.items():
+        matches = list(_pattern(phrase, analysis).finditer(text))
+        if len(matches) != counts.get(phrase, len(matches)):
+            yield len(lines)
+        for match in matches:
+            headings = re.findall(r"^## Protocol `(.+)`$", text[: match.start()], re.MULTILINE)
+            stated = Stated(results, analysis, headings[-1] if headings else next(iter(record.protocols)))
+            try:
+                intact = holds is None or holds(stated, *match.groups())
+            except (LookupError, ValueError):  # it names something that the report does not have
+                intact = False
+            if not intact:
+                yield 1 + text.count("\n", 0, match.start())
+            rest = rest[: match.start()] + re.sub(".", " ", match[0]) + rest[match.end() :]
     yield from (number for number, line in enumerate(rest.splitlines(), 1) if line.strip())
 
 
-def _warnings(record: Record) -> str:
-    found = [text for facts in record.protocols.values() for own in facts.learners.values() for text in own.overlaps]
-    return "|".join(re.escape(prose(text)) for text in found) or "(?!)"
+def _counts(results: dict[str, Any], analysis: Analysis) -> dict[str, int]:
+    """How often some phrases must stand, so that a removal shows."""
+    findings, copies = analysis.protocols.values(), bool(analysis.evidence.record.data.duplicates)
+    return {
+        LEADERBOARD: sum(bool(each.standings) for each in findings),
+        LEAKS: sum(each.leaks for each in findings),
+        PLOT: sum(name.startswith("plots/") for name in results["files"]),
+        COPIES: int(copies),
+        NO_COPIES: int(not copies),
+        COMMAND: 1,
+    }
 
 
-def _pattern(phrase: str, warnings: str) -> re.Pattern[str]:
+def _pattern(phrase: str, analysis: Analysis) -> re.Pattern[str]:
+    learners = [own for findings in analysis.protocols.values() for own in findings.facts.learners.values()]
+    warnings = "|".join(re.escape(prose(text)) for own in learners for text in own.overlaps) or "(?!)"
     for slot, pattern in (SLOTS | {"<text>": warnings}).items():
         phrase = phrase.replace(slot, pattern)
     return re.compile(phrase, re.MULTILINE)
 
 
-def _blank(match: re.Match[str]) -> str:
-    return re.sub(".", " ", match[0])
+def _rows(table: str) -> list[list[str]]:
+    return [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in table.splitlines()[2:]]
 
 
-def _agree(old: re.Match[str], new: re.Match[str]) -> bool:
-    pairs = zip(old.groups(""), new.groups(""), strict=True)
-    return all(_tables_agree(*pair) if pair[0].startswith("| ") else pair[0] == pair[1] for pair in pairs)
+def _numbers(value: Any) -> list[float]:
+    if isinstance(value, dict | list):
+        return [number for item in (value.values() if isinstance(value, dict) else value) for number in _numbers(item)]
+    return [value] if isinstance(value, int | float) else []
 
 
-def _tables_agree(old: str, new: str) -> bool:
-    """Today's table may have more columns. Early ones gave trees a size, and members a number for a name."""
-    before, after = ([re.split(r"(?<!\\)\|", line)[1:-1] for line in table.splitlines()] for table in (old, new))
-    names, rows, new_names, new_rows = before[0], before[2:], after[0], after[2:]
-    if names[1:2] == [" Precision "]:  # some reports list perfect classes among the weakest
-        rows = rows[: len(new_rows)] + [row for row in rows[len(new_rows) :] if row[1:4] != [" 100.0% "] * 3]
-    if len(rows) != len(new_rows) or not set(names) <= set(new_names) or any(len(row) != len(names) for row in rows):
+def _shows(figure: str, value: float) -> bool:
+    """Whether `figure`, such as "63.3%" or "1.77kB", is `value` rounded to the digits that it has."""
+    parts = re.fullmatch(
+        r"([+-]?\d+(?:\.(\d+))?)(?:e([+-]\d+))?([%kMGT]?)B?", figure.replace("−", "-").replace(",", "")
+    )
+    if not parts:
         return False
-    for number, (row, new_row) in enumerate(zip(rows, new_rows, strict=True), 1):
-        for name, cell in zip(names, row, strict=True):
-            expected = new_row[new_names.index(name)]
-            if (
-                cell != expected
-                and (name, expected) != (" Model size ", " – ")
-                and (name, cell) != (" Member ", f" {number} ")
-            ):
-                return False
-    return True
+    shown = value / SCALES[parts[4]] / 10 ** int(parts[3] or 0)
+    return abs(float(parts[1]) - shown) <= 0.51 * 10 ** -len(parts[2] or "")
+
+
+def _show(figures: Iterable[str], values: Iterable[float]) -> bool:
+    return all(_shows(figure, value) for figure, value in zip(figures, values, strict=True))
+
+
+def _among(cells: Iterable[str], values: list[float]) -> bool:
+    """Whether each cell that holds a figure shows one of `values`."""
+    return all(any(_shows(cell, value) for value in values) for cell in cells if re.match(FIGURE, cell))

@@ -5,36 +5,23 @@ import io
 import numpy as np
 from PIL import Image
 
-from evolab.report.analysis import Analysis, Findings
+from evolab.report.analysis import Analysis
+from evolab.report.sections.classes import mistake_path, mistakes
+from evolab.report.sections.learners import activations_path
 from evolab.study.runner import Run
 from evolab.study.trial import activation_rows
 
 TILE = 96
-MISTAKES = 12
-
-
-def mistakes(findings: Findings) -> list[tuple[int, int]]:
-    """(row, predicted class) of the best learner's costliest mistakes."""
-    if not findings.winner:
-        return []
-    pooled = findings.design.pooled(findings.results[findings.winner.best])
-    order = [place for place in np.argsort(-pooled.loss[0], kind="stable").tolist() if pooled.rank[0, place]]
-    found: dict[int, int] = {}
-    for place in order:
-        found.setdefault(int(findings.design.rows[place]), int(pooled.predicted[0, place]))
-    return list(found.items())[:MISTAKES]
-
-
-def mistake_path(row: int) -> str:
-    return f"pictures/mistakes/{row}.jpg"
 
 
 def pictures(run: Run, analysis: Analysis) -> dict[str, bytes]:
+    """The JPEG files that the study asks for. A learning curve has them for its largest size."""
     images = run.inputs.dataset.images
     files: dict[str, bytes] = {}
     if images.ndim != 4:
         return {}
-    for protocol, findings in analysis.protocols.items():
+    for *_, protocol in analysis.tables.values():
+        findings = analysis.protocols[protocol]
         if run.file.study.report.gallery:
             files |= {mistake_path(row): _jpeg([[images[row]]]) for row, _ in mistakes(findings)}
         for learner in findings.results:
@@ -44,7 +31,7 @@ def pictures(run: Run, analysis: Analysis) -> dict[str, bytes]:
                     list(images[activation_rows(task.test)]),
                     *([_heat(m) for m in layer] for layer in maps.values()),
                 ]
-                files[f"pictures/{protocol}/{learner}.activations.jpg"] = _jpeg(rows)
+                files[activations_path(protocol, learner)] = _jpeg(rows)
     return files
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from evolab.errors import InputError, UnavailableError
 from evolab.report.changes import new_revision, setting_changes, some
+from evolab.report.checking.edits import edited_evidence, edited_rendering, outdated_rendering
+from evolab.report.checking.local_data import local_dataset
 from evolab.report.collect import splits_digest
 from evolab.report.data_rules import changed_rules
-from evolab.report.edits import edited_evidence, edited_rendering, outdated_rendering
+from evolab.report.folder.placement import study_source
 from evolab.report.format1.record import ran_as_average
-from evolab.report.local_data import local_dataset
-from evolab.report.placement import study_source
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
 from evolab.study.files import StudyFile, find_study, read_study
 from evolab.study.lineup import resolve_specs

@@ -1,22 +1,20 @@
 """Times, memory and hardware: the only part of a report that varies between runs."""
 
 import platform
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from statistics import mean
-from typing import Any
 
 from evolab.machine import cores
-from evolab.report.figures import styles
+from evolab.report.learner_tables import TRAINING
 from evolab.report.markup import code, plural, table
-from evolab.report.record import rounded
 from evolab.study.plan import parts_of
 from evolab.study.runner import Run
 
 
-def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[str, bytes]:
-    style, lines = styles(run.file.study.learners), {}
+def cost_files(run: Run) -> dict[str, bytes]:
+    """cost.md, and the times of the epochs. They come from the stored trials, so a cached run gives the same bytes."""
     rows: list[list[object]] = []
     epochs: list[Sequence[object]] = []
     for protocol, learners in run.plan.runs.items():
@@ -26,11 +24,9 @@ def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[s
             splits = [{part.key: run.trials[part.key] for part in parts_of(replicas[0])} for replicas in runs]
             seconds = mean(sum(trial.seconds for trial in trials.values()) for trials in splits)
             peak = max(trial.peak_bytes for trials in splits for trial in trials.values())
-            training = run.trials[runs[0][0].key].tables.get("training", {})
+            training = run.trials[runs[0][0].key].tables.get(TRAINING, {})
             timed = list(zip(training.get("epoch", ()), training.get("seconds", ()), strict=False))
             epochs += [(protocol, name, epoch, f"{took:.4g}") for epoch, took in timed]
-            if timed:
-                lines[name] = [name, *style[name], *rounded(list(zip(*timed, strict=True)), 3)]
             each = f"{mean(took for _, took in timed):.3g}" if timed else "–"
             rows.append(
                 [
@@ -57,13 +53,7 @@ def cost_files(run: Run, draw: Callable[[str, dict[str, Any]], bytes]) -> dict[s
     files = {}
     if epochs:
         files["cost-epochs.csv"] = plain_csv([("protocol", "learner", "epoch", "seconds"), *epochs])
-        files["cost-epochs.svg"] = draw(
-            "curves", {"panels": [{"x": "Epoch", "y": "Seconds", "lines": [*lines.values()]}]}
-        )
-        blocks += [
-            "Time by epoch on the first split, also as [CSV](cost-epochs.csv):",
-            "![Seconds by epoch](cost-epochs.svg)",
-        ]
+        blocks.append("The time of each epoch on the first split is in [cost-epochs.csv](cost-epochs.csv).")
     return files | {"cost.md": ("\n\n".join(blocks) + "\n").encode()}
 
 

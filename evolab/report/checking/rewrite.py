@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from evolab.data.audit.findings import audit
 from evolab.errors import InputError
+from evolab.report.checking.edits import EVIDENCE_FOLDERS, edited_evidence
+from evolab.report.checking.local_data import local_dataset
 from evolab.report.collect import data_facts, with_names
-from evolab.report.contents import is_cost, rendered
 from evolab.report.data_rules import GROUPING, REVISIONS, can_be_rescored
-from evolab.report.edits import EVIDENCE_FOLDERS, edited_evidence
-from evolab.report.folder import write_report
-from evolab.report.local_data import local_dataset
-from evolab.report.placement import study_source
+from evolab.report.folder.contents import is_cost, rendered
+from evolab.report.folder.placement import study_source
+from evolab.report.folder.replaced import warn_of_edits
+from evolab.report.folder.writing import write_report
 from evolab.report.record import ROWS, Evidence, read_evidence, read_results
-from evolab.report.replaced import warn_of_edits
 from evolab.study.files import read_study
 from evolab.study.inputs import Inputs
 from evolab.study.progress import say

@@ -1,12 +1,13 @@
 """Is a report still as evolab wrote it, and is it what today's evolab would write?"""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evolab.report.changes import changes, some
-from evolab.report.contents import Derived, derive, file_digest, part_digests
+from evolab.report.analysis import analyse
+from evolab.report.changes import changes, close, some
+from evolab.report.folder.contents import Derived, curve_files, derive, file_digest, part_digests
+from evolab.report.format1.figures import edited_figures
 from evolab.report.format1.readme import edited_lines
 from evolab.report.record import FORMAT, RESULTS, Evidence
 from evolab.study.digests import digest
@@ -69,19 +70,18 @@ def outdated_rendering(folder: Path, results: dict[str, Any], evidence: Evidence
 
 
 def _format_1_edits(folder: Path, results: dict[str, Any], evidence: Evidence) -> Iterator[str]:
-    """Format 1 has no digests of its text and figures, so they are held to its predictions."""
-    derived = derive(evidence)
-    keys = _differing(results, derived, ["study", "protocols"], added=False)
-    if keys:
+    """Format 1 has no digests of its text and figures, so they are held to each other and to its predictions."""
+    analysis = analyse(evidence)
+    if keys := list(edited_figures(results, analysis)):
         yield f"{RESULTS} was edited at {some(keys)}"
-    for name in sorted(results["files"].keys() & derived.texts.keys() - {README}):
-        if line := _first_difference(folder / name, derived.texts[name]):
+    for name, content in curve_files(evidence.record).items():
+        if name in results["files"] and (line := _first_difference(folder / name, content)):
             yield f"{name} was edited at line {line}"
     if not (folder / README).is_file():
         yield _missing_or_edited(folder, README)
         return
     text = "".join(f"{line}\n" for line in (folder / README).read_text("utf-8", errors="replace").splitlines())
-    if lines := list(edited_lines(text, derived.texts[README].decode(), results, evidence.record)):
+    if lines := list(edited_lines(text, results, analysis)):
         yield f"{README} was edited at line {min(lines)}"
 
 
@@ -89,19 +89,14 @@ def _edited_parts(results: dict[str, Any]) -> list[str]:
     return [part for part, _, _ in changes(results.get("digests", {}), part_digests(results))]
 
 
-def _differing(results: dict[str, Any], derived: Derived, parts: list[str], added: bool = True) -> list[str]:
-    """The keys at which these parts differ from today's. Without `added`, those that only today's has do not count."""
+def _differing(results: dict[str, Any], derived: Derived, parts: list[str]) -> list[str]:
+    """The keys at which these parts differ from today's."""
     return [
         key
         for part in parts
         for key, old, new in changes(results.get(part), derived.results.get(part), part)
-        if (added or old is not None) and not (part == "protocols" and _close(old, new))
+        if not (part == "protocols" and close(old, new))
     ]
-
-
-def _close(old: Any, new: Any) -> bool:
-    """Another processor's special functions may differ in the last digit kept."""
-    return isinstance(old, float) and isinstance(new, float) and math.isclose(old, new, rel_tol=2e-5)
 
 
 def _first_difference(path: Path, content: bytes) -> int | None:

@@ -1,0 +1,1 @@
+"""What `evolab inspect` says and shows of a dataset."""

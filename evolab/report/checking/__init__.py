@@ -1,0 +1,1 @@
+"""Whether a stored report is unedited and still true, and rendering it again."""

@@ -1,0 +1,1 @@
+"""A report folder: its files, where it goes, and writing it safely."""

@@ -1,0 +1,114 @@
+"""The first screen as text. results.json keeps it, for the terminal, the index and `diff`."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from evolab.report.analysis import Analysis
+from evolab.report.markup import code, plural, prose, table
+from evolab.report.page.blocks import Block, Fold, markdown
+from evolab.report.record import Evidence
+from evolab.report.sections import caveats, comparisons, data, finding, undecided
+
+UNFOLDED = 4  # undecided comparisons that a README shows without a click
+
+
+class Summary(Struct, frozen=True):
+    """Every string is markdown."""
+
+    title: str
+    scope: str
+    finding: list[str]  # its sentences
+    header: list[str]
+    rows: list[list[str]]  # each starts with its question, or with "" if that is the one above
+    legend: str  # also what the study says of itself
+    warnings: list[str]
+    undecided: list[str]
+
+    def blocks(self, plot: Block = "") -> list[Block]:
+        """The first screen below the title."""
+        quoted = "\n>\n".join(f"> {warning}" for warning in self.warnings)
+        return [
+            *self.finding[:1],
+            "\n".join(self.finding[1:]),
+            self._table(),
+            self.legend,
+            plot,
+            quoted,
+            *self._undecided(),
+        ]
+
+    def _table(self) -> str:
+        if not self.rows:
+            return ""
+        # Only the question may wrap.
+        rows = [
+            [question, *(cell.replace(" ", "\u00a0") for cell in cells[:-1]), cells[-1]]
+            for question, *cells in self.rows
+        ]
+        start = 0 if any(row[0] for row in rows) else 1
+        return table(self.header[start:], [row[start:] for row in rows], left=3 - start, last_left=True)
+
+    def _undecided(self) -> list[Block]:
+        if not self.undecided:
+            return []
+        items = "\n".join(f"- {item}" for item in self.undecided)
+        count = sum(row[-1] == "undecided" for row in self.rows)
+        if count <= UNFOLDED:
+            return [f"{undecided.HEADING}\n\n{items}"]
+        return [
+            Fold(f"What is known of the {plural(count, 'undecided comparison')}, and what would settle them", [items])
+        ]
+
+
+def summarise(analysis: Analysis) -> Summary:
+    """Word the first screen."""
+    rows, evidence = comparisons.rows_of(analysis), analysis.evidence
+    about = "" if evidence.record.data.stands_in_for else prose(evidence.study.about)
+    return Summary(
+        title(analysis.evidence),
+        data.scope(analysis.evidence),
+        finding.sentences(analysis, rows),
+        *comparisons.cells(analysis, rows),
+        f"{comparisons.legend(analysis, rows)} {about}".strip(),
+        caveats.warnings(analysis, rows),
+        undecided.items(analysis, rows),
+    )
+
+
+def title(evidence: Evidence) -> str:
+    """The study's title, with whatever makes this run less than the whole study."""
+    record, marks = evidence.record, []
+    if record.data.stands_in_for:
+        marks.append(f"stand-in data: {record.data.name}")
+    if record.options.data:
+        marks.append(f"on {record.data.name}")
+    if record.options.quick:
+        marks.append("quick size")
+    if record.options.confirm:
+        marks.append("sealed hold-out")
+    name = evidence.study.title or record.study
+    return prose(f"{name} ({', '.join(marks)})" if marks else name)
+
+
+def summary(results: dict[str, Any]) -> str:
+    """The first screen of a stored report of any format, as markdown without its title and plot."""
+    stored = results["summary"]
+    if results["format"] >= 3:
+        return markdown([f"{stored['scope']}.", *msgspec.convert(stored, Summary).blocks()])
+    notices = "\n>\n".join(f"> {notice}" for notice in stored["notices"])
+    return markdown([f"{stored['scope']}.", notices, *("\n".join(lines) for lines in stored["answers"])])
+
+
+def headline(results: dict[str, Any]) -> str:
+    """One line on a stored report of any format: its first finding, and how many comparisons are decided."""
+    protocols = results["protocols"].values()
+    if results["format"] >= 3:
+        sentences = results["summary"]["finding"][:1]
+    else:
+        sentences = [f"{code(found['best'])} scores best." for found in protocols if found["best"]][:1]
+    verdicts = [comparison["verdict"] for found in protocols for comparison in found["comparisons"]]
+    if len(verdicts) > 1:
+        sentences.append(f"Decided: {len(verdicts) - verdicts.count('undecided')} of {len(verdicts)} comparisons.")
+    return " ".join(sentences)

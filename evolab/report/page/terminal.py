@@ -1,0 +1,64 @@
+"""The first screen in a terminal."""
+
+import re
+from typing import Any
+
+import msgspec
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.table import Column, Table
+from rich.text import Text
+
+from evolab.errors import printable
+from evolab.report.page.summary import Summary
+from evolab.report.sections.undecided import HEADING
+
+COLOURS = {"better": "green", "worse": "red", "equivalent": "blue"}
+
+
+def print_summary(results: dict[str, Any]) -> None:
+    """Print the finding, the table, the warnings and what is undecided. Text wraps and is never cut."""
+    console, summary = Console(), msgspec.convert(results["summary"], Summary)
+    _print(console, f"{summary.scope}.\n\n{' '.join(summary.finding)}")
+    if summary.rows:
+        console.print()
+        _print_table(console, summary)
+    items = "\n".join(f"- {item}" for item in summary.undecided)
+    for text in filter(None, [summary.legend, *summary.warnings, items and f"{HEADING}\n{items}"]):
+        console.print()
+        _print(console, text)
+
+
+def _print(console: Console, text: str) -> None:
+    console.print(Markdown(printable(re.sub("</?span>", "", text))))
+
+
+def _print_table(console: Console, summary: Summary) -> None:
+    """A question takes a line of its own above its rows, so each row is a table with the same widths."""
+    header, *rows = ([re.sub("[`*]", "", cell) for cell in row[1:]] for row in (summary.header, *summary.rows))
+    columns = list(zip(header, *rows, strict=True))
+    widths = [max(map(len, [*name.split(), *cells])) for name, *cells in columns]
+    words = [max(len(word) for cell in column for word in cell.split() or [""]) for column in columns]
+    gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= console.width else 1
+    while sum(widths) + gap * (len(widths) - 1) > console.width and max(widths) > 1:
+        # Cells wrap between their words before any word is broken.
+        spare = [width - word for width, word in zip(widths, words, strict=True)]
+        widths[spare.index(max(spare)) if max(spare) > 0 else widths.index(max(widths))] -= 1
+
+    def line(cells: list[str], style: str = "") -> Table:
+        last = len(cells) - 1
+        shaped = [
+            Column(width=width, overflow="fold", justify="right" if 2 <= place < last else "left")
+            for place, width in enumerate(widths)
+        ]
+        grid = Table.grid(*shaped, padding=(0, gap, 0, 0))
+        verdict = Text(printable(cells[-1]), COLOURS.get(cells[-1].partition(" ")[0], ""))
+        grid.add_row(*(Text(printable(cell)) for cell in cells[:-1]), verdict, style=style)
+        return grid
+
+    console.print(line(header, "bold"))
+    for (question, *_), cells in zip(summary.rows, rows, strict=True):
+        if question:
+            console.print()
+            _print(console, question)
+        console.print(line(cells))

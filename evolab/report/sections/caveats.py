@@ -1,0 +1,116 @@
+"""The warnings that change how the first screen is to be read. Each is given once, however many rows it touches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from evolab.report.analysis import Analysis, aim
+from evolab.report.learner_tables import TRAINING
+from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
+from evolab.report.record import Evidence
+from evolab.report.sections import data, leaderboard
+from evolab.report.sections.comparisons import Row
+from evolab.study.protocols import untrained_classes
+
+UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
+MANY = 0.05  # a share of the images whose loss matters
+
+
+def warnings(analysis: Analysis, rows: list[Row]) -> list[str]:
+    """About the run, then the data, then the comparisons, and last the study's own notes."""
+    evidence, compared = analysis.evidence, [row for row in rows if row.comparison]
+    found = [*_of_run(evidence), *_of_data(analysis), *_of_verdicts(analysis, compared)]
+    found += [*_of_fairness(analysis, compared), *_overlaps(evidence)]
+    return list(dict.fromkeys(found + [prose(note) for note in evidence.study.notes]))
+
+
+def _of_run(evidence: Evidence) -> Iterator[str]:
+    record, options = evidence.record, evidence.record.options
+    if record.data.stands_in_for:
+        own, used = code(record.data.stands_in_for), code(record.data.name)
+        yield f"**Stand-in data.** {own} could not be had, so this ran on {used} and says nothing about {own}."
+    if options.quick:
+        yield "**Quick size.** Data, networks or training are reduced; the figures are not the full study's."
+    if options.confirm:
+        yield "**Confirmation.** This is the primary question, on the sealed hold-out and with fresh seeds."
+    if changes := [*options.unextended().set, *([] if options.seed is None else [f"seed={options.seed}"])]:
+        yield f"**Overrides:** {listing(map(code, changes), most=99)}."
+    if options.only:
+        yield f"**Only** {listing(map(code, options.only), most=99)} ran."
+    failures = {name: failed for facts in record.protocols.values() for name, failed in facts.failures.items()}
+    for failed in dict.fromkeys(failures.values()):
+        names = listing((code(name) for name, other in failures.items() if other == failed), most=99)
+        yield f"**{'Not run' if failed.not_run else 'Failed'}:** {names}: {prose(failed.cause.rstrip('.'))}."
+
+
+def _of_data(analysis: Analysis) -> Iterator[str]:
+    evidence, facts = analysis.evidence, analysis.evidence.record.data
+    if facts.skipped:
+        yield f"**Left out:** {plural(len(facts.skipped), 'unusable item')}, named under Data."
+    if facts.one_scene:
+        yield (
+            f"**One scene a class:** most images of {listing(map(code, facts.one_scene))} look like shots of one "
+            "scene or object. A high score may only show that a learner knows that scene, so test on new ones."
+        )
+    if not evidence.study.data.auto_group:
+        yield "**Automatic grouping is off.** Any related photos may lie on both sides, and flatter the scores."
+    if unseen := untrained_classes(evidence.layout):
+        yield f"**No training images:** {listing(map(code, unseen))}. No learner can get these test images right."
+    if len(data.leaked_rows(evidence)) >= MANY * max(1, np.count_nonzero(evidence.layout.official_test)):
+        yield data.own_split_leaks(evidence)
+
+
+def _of_verdicts(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
+    if any(row.comparison and row.comparison.single_seed for row in rows):
+        yield "**One seed.** A verdict from one seed is about the two fitted models, not the methods."
+    if leaky := dict.fromkeys(row.protocol for row in rows if analysis.protocols[row.protocol].leaks):
+        yield f"**Leak.** The rows under {listing(map(code, leaky))} measure memory, since that protocol leaks."
+    if not analysis.answers:  # the finding says whether the best beats guessing
+        return
+    for protocols in analysis.tables.values():
+        ahead = dict.fromkeys(_ahead_and_behind(row)[0] for row in rows if row.protocol == protocols[-1])
+        if weak := [name for name in ahead if not analysis.protocols[protocols[-1]].beats_baseline(name)]:
+            yield leaderboard.guessing(analysis, protocols[-1], weak)
+    if aim(analysis.evidence) == "balanced_accuracy":
+        others = dict.fromkeys(METRIC_NAMES[row.metric] for row in rows if row.metric != "balanced_accuracy")
+        if others:
+            yield f"The learners aimed at balanced accuracy, not at {listing(others)}."
+
+
+def _of_fairness(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
+    tried, fitted = {}, {}
+    for row in rows:
+        findings, (ahead, behind) = analysis.protocols[row.protocol], _ahead_and_behind(row)
+        learners = findings.facts.learners
+        if learners[row.a].candidates != learners[row.b].candidates:
+            tried |= {name: learners[name].candidates for name in (row.a, row.b)}
+        last = learners[behind].tables.get(TRAINING, {}).get("train_accuracy", [None])[-1]
+        beaten = findings.standings[ahead].accuracy.mean
+        if last is not None and last < max(beaten - UNDERFIT, findings.baseline + UNDERFIT):
+            fitted[behind] = last
+    if tried:
+        parts = [
+            f"{listing(code(name) for name, own in tried.items() if own == count)} tried {plural(count, 'setting')}"
+            for count in sorted(set(tried.values()), reverse=True)
+        ]
+        yield f"**Tuning is unequal:** {', while '.join([parts[0], listing(parts[1:])]) if parts[1:] else parts[0]}."
+    if fitted:
+        verb, scores = "looks" if len(fitted) == 1 else "look", listing(map(percent, fitted.values()), most=99)
+        names = listing(map(code, fitted), most=99)
+        yield f"**{names} {verb} undertrained**, ending at {scores} on the training {analysis.noun}s."
+
+
+def _overlaps(evidence: Evidence) -> Iterator[str]:
+    users: dict[str, dict[str, None]] = {}
+    for facts in evidence.record.protocols.values():
+        for name, learner in facts.learners.items():
+            for warning in learner.overlaps:
+                users.setdefault(warning, {})[name] = None
+    for warning, names in users.items():
+        yield f"**Pretraining of {listing(map(code, names), most=99)}:** {prose(warning)}"
+
+
+def _ahead_and_behind(row: Row) -> tuple[str, str]:
+    assert row.comparison
+    gain = -row.comparison.difference if row.metric == "log_loss" else row.comparison.difference
+    return (row.a, row.b) if gain >= 0 else (row.b, row.a)

@@ -1,0 +1,199 @@
+"""The table and the plot of the first screen, with a row a comparison."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evolab.report.analysis import Analysis
+from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, prose, times, unit, verdict
+from evolab.report.page.blocks import Block, Plot
+from evolab.report.record import LearnerFacts
+from evolab.stats.comparison import Comparison
+from evolab.study.definition import Question, table_of
+
+SAME_COST = 1.2  # up to this factor between the ratios for training and for predicting, one stands for both
+
+
+@dataclass(frozen=True)
+class Row:
+    """A comparison that a question asks for or, in a study without questions, of the best with another learner."""
+
+    question: Question | None
+    protocol: str
+    a: str
+    b: str
+    metric: str
+    margin: float
+    comparison: Comparison | None  # None where a side has no result
+
+
+def rows_of(analysis: Analysis) -> list[Row]:
+    """The primary question comes first. The sizes of a learning curve stay together for each pair of learners."""
+    rows = [
+        Row(each.question, each.protocol, each.a, each.question.b, each.metric, each.margin, each.comparison)
+        for each in analysis.answers
+    ]
+    if not rows:
+        return [
+            Row(None, protocol, findings.winner.best, rival, analysis.metric, lead.margin, lead)
+            for protocol, findings in analysis.protocols.items()
+            if findings.winner
+            for rival, lead in findings.winner.comparisons.items()
+        ]
+    pairs = [(row.question, table_of(row.protocol), row.a) for row in rows]
+    places = [
+        (not (row.question and row.question.primary), pairs.index(pair)) for row, pair in zip(rows, pairs, strict=True)
+    ]
+    return [rows[index] for index in sorted(range(len(rows)), key=places.__getitem__)]
+
+
+def asked(question: Question) -> str:
+    """A question in the study's own words, or else in plain ones."""
+    verb = "Do" if len(question.challengers) > 1 else "Does"
+    return prose(question.ask) or f"{verb} {listing(map(code, question.challengers))} beat {code(question.b)}?"
+
+
+def pair_name(analysis: Analysis, rows: list[Row], row: Row) -> str:
+    """Enough to tell this row from the others, such as "`vote` against `cnn` at 10 images a class"."""
+    parts = [f"{code(row.a)} against {code(row.b)}"]
+    if row.metric != analysis.metric:
+        parts.append(f"in {METRIC_NAMES[row.metric]}")
+    if size := analysis.size_of(row.protocol):
+        parts.append(f"at {analysis.per_class([size])}")
+    if under_several(rows):
+        parts.append(f"under {code(table_of(row.protocol))}")
+    return " ".join(parts)
+
+
+def under_several(rows: list[Row]) -> bool:
+    """Whether the rows come from more than one of the study's protocols."""
+    return len({table_of(row.protocol) for row in rows}) > 1
+
+
+def digits_in(analysis: Analysis, row: Row) -> int:
+    """One more than usual where an end of the interval would read as zero, since its sign decides."""
+    digits = analysis.protocols[row.protocol].digits
+    if row.comparison and min(abs(row.comparison.low), abs(row.comparison.high)) * 100 < 0.5 * 10**-digits:
+        return digits + 1
+    return digits
+
+
+def cells(analysis: Analysis, rows: list[Row]) -> tuple[list[str], list[list[str]]]:
+    """The table's header and rows."""
+    levels = {row.comparison.level for row in rows if row.comparison}
+    sized = any(analysis.size_of(row.protocol) for row in rows)
+    header = ["Question", "A", "B", *([f"{analysis.noun.capitalize()}s a class"] if sized else []), "Difference"]
+    header += [f"{level(*levels)} interval" if len(levels) == 1 else "Interval", "Cost", "Verdict"]
+    body = []
+    for row, heading in zip(rows, _headings(analysis, rows), strict=True):
+        size = [str(analysis.size_of(row.protocol) or "–")] if sized else []
+        body.append([heading, code(row.a), code(row.b), *size, *_figures(analysis, row)])
+    return header, body
+
+
+def legend(analysis: Analysis, rows: list[Row]) -> str:
+    """How to read the table."""
+    compared = [(row, row.comparison) for row in rows if row.comparison]
+    if not compared:
+        return ""
+    metric, margin = _usual(rows)
+    text = f"Differences are A minus B in {unit(metric)} of {METRIC_NAMES[metric]}, "
+    text += f"and the margin is {_margin(margin, metric)}."
+    levels = {bool(row.question and row.question.primary): comparison.level for row, comparison in compared}
+    if len(levels) > 1 and levels[True] != levels[False]:
+        text += f" The primary question's interval is 95%. The others are {level(levels[False])}, for their number."
+    elif levels.get(False, 0) > 0.95:
+        text += (
+            " Intervals allow for the number of comparisons."
+            if analysis.answers
+            else " Intervals allow for picking the best."
+        )
+    if any(_cost(analysis, row) != "–" for row, _ in compared):
+        text += " Cost is A's operations as a multiple of B's."
+    return text
+
+
+def plot(analysis: Analysis) -> Block:
+    """The differences with their intervals, in a panel for each unit."""
+    rows = [row for row in rows_of(analysis) if row.comparison]
+    panels = []
+    for name in dict.fromkeys(unit(row.metric) for row in rows):
+        own = [row for row in rows if unit(row.metric) == name]
+        metrics = {row.metric for row in own}
+        label = f"Difference in {METRIC_NAMES[own[0].metric]}" if len(metrics) == 1 else "Difference"
+        headings = _headings(analysis, rows, plain=True, among=own)
+        marks = [_mark(analysis, row) | {"heading": heading} for row, heading in zip(own, headings, strict=True)]
+        panels.append({"x": f"{label} ({name}{', lower is better' if name == 'nats' else ''})", "rows": marks})
+    if not panels:
+        return ""
+    caption = "Each difference with its interval, against zero and the margin"
+    return Plot("plots/differences.svg", caption, "differences", {"panels": panels}, captioned=False)
+
+
+def _mark(analysis: Analysis, row: Row) -> dict[str, Any]:
+    assert row.comparison
+    scale, size = 1 if row.metric == "log_loss" else 100, analysis.size_of(row.protocol)
+    figures = {name: scale * getattr(row.comparison, name) for name in ("difference", "low", "high", "margin")}
+    label = f"{row.a} − {row.b}, {size} a class" if size else f"{row.a} − {row.b}"
+    return figures | {"label": label, "verdict": row.comparison.verdict}
+
+
+def _headings(analysis: Analysis, rows: list[Row], plain: bool = False, among: list[Row] | None = None) -> list[str]:
+    """For each row, its question and what sets it apart, or "" if the row above has the same."""
+    headings, last = [], None
+    for row in among or rows:
+        marks = ["primary"] if row.question and row.question.primary else []
+        if under_several(rows):
+            marks.append(f"under {table_of(row.protocol) if plain else code(table_of(row.protocol))}")
+        metric, margin = _usual(rows)
+        if row.metric != metric:
+            marks.append(f"in {unit(row.metric)} of {METRIC_NAMES[row.metric]}")
+        if (row.margin, unit(row.metric)) != (margin, unit(metric)):
+            marks.append(f"margin {_margin(row.margin, row.metric)}")
+        # A question without words of its own says no more than the columns A and B.
+        words = row.question.ask if row.question else ""
+        if words:
+            words = " ".join(words.split()) if plain else prose(words)
+        elif any(other.question and other.question.ask for other in rows) and row.question:
+            words = asked(row.question).replace("`", "") if plain else asked(row.question)
+        if not words and not marks and any(headings):
+            words = "Exploratory" if any(other.question and other.question.primary for other in rows) else "Others"
+        remark = ", ".join(marks)
+        heading = f"{words} ({remark})" if words and remark else words or remark[:1].upper() + remark[1:]
+        headings.append("" if heading == last else heading)
+        last = heading
+    return headings
+
+
+def _usual(rows: list[Row]) -> tuple[str, float]:
+    """The metric and margin of most rows."""
+    terms = [(row.metric, row.margin) for row in rows]
+    return max(terms, key=terms.count)
+
+
+def _margin(margin: float, metric: str) -> str:
+    size = f"{margin if metric == 'log_loss' else 100 * margin:.3g}"
+    return f"{size} {unit(metric).removesuffix('s') if size == '1' else unit(metric)}"
+
+
+def _figures(analysis: Analysis, row: Row) -> list[str]:
+    found = row.comparison
+    if found is None:
+        return ["–", "–", "–", "no result"]
+    low, high = (gap(end, row.metric, digits_in(analysis, row)) for end in (found.low, found.high))
+    difference = gap(found.difference, row.metric, analysis.protocols[row.protocol].digits)
+    said = "undecided" if found.verdict == "undecided" else f"**{verdict(found)}**"
+    return [difference, f"{low} to {high}", _cost(analysis, row), said]
+
+
+def _cost(analysis: Analysis, row: Row) -> str:
+    a, b = (analysis.protocols[row.protocol].facts.learners[name] for name in (row.a, row.b))
+    predicting, training = _ratio(a, b, "operations"), _ratio(a, b, "training_operations")
+    if not predicting:
+        return "–"
+    if training and not 1 / SAME_COST <= training / predicting <= SAME_COST:
+        return f"{times(predicting)}, training {times(training)}"
+    return times(predicting)
+
+
+def _ratio(a: LearnerFacts, b: LearnerFacts, count: str) -> float | None:
+    return getattr(a, count) / getattr(b, count) if getattr(a, count) and getattr(b, count) else None

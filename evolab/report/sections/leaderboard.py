@@ -1,0 +1,192 @@
+"""One protocol's scores and sizes, best learner first, and which learner to use."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from evolab.report.analysis import Analysis, Findings, Standing, aim
+from evolab.report.markup import METRIC_NAMES, code, count, listing, percent, plural, table, times
+from evolab.report.page.blocks import Block
+from evolab.study.definition import table_of
+from evolab.study.protocols import ROUNDS
+from evolab.study.specs import IMPORTED
+
+
+def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
+    """The method, the table, and what follows from it."""
+    findings = analysis.protocols[protocol]
+    yield _method(analysis, protocol)
+    if not findings.standings:
+        return
+    if findings.leaks:
+        yield _leak(analysis, protocol)
+    yield _table(analysis, protocol)
+    if len({standing.rounds for standing in findings.standings.values()}) > 1:
+        yield (
+            f"Some learners ran more {_rounds(findings)} than others. A score uses all that its learner ran, and a "
+            "comparison those that both ran, so a difference need not equal the gap between two scores here."
+        )
+    if findings.winner and analysis.answers:
+        yield " ".join(filter(None, [_contenders(findings), choice(analysis, protocol)]))
+    if protocol == next(iter(analysis.tables.values()))[-1]:
+        yield _aims(analysis)
+
+
+def choice(analysis: Analysis, protocol: str) -> str:
+    """Which learner to use, or that the best is no use. Empty for a lone learner that beats guessing."""
+    findings = analysis.protocols[protocol]
+    assert findings.winner
+    best, advised = findings.winner.best, analysis.advised(findings)
+    if not findings.beats_baseline(best):
+        return guessing(analysis, protocol, [best])
+    if advised != best:
+        learners = findings.facts.learners
+        share = times(learners[advised].operations / learners[best].operations)
+        return f"Use {code(advised)}: it scores within the margin of the best, with {share} the operations."
+    return f"Use {code(best)}." if findings.winner.comparisons else ""
+
+
+def guessing(analysis: Analysis, protocol: str, names: list[str]) -> str:
+    """That these learners may be no better than the baseline."""
+    findings = analysis.protocols[protocol]
+    ahead = any(round(findings.standings[name].lead.mean - findings.baseline, 12) > 0 for name in names)
+    one, many = ("is not shown to", "are not shown to") if ahead else ("does not", "do not")
+    return (
+        f"**{listing(map(code, names))} {one if len(names) == 1 else many} beat always guessing the commonest class**, "
+        f"which has {percent(findings.baseline, findings.digits)} {METRIC_NAMES[analysis.metric]}."
+    )
+
+
+def honest_twin(analysis: Analysis, leaky: str) -> tuple[str, list[str]]:
+    """The honest protocol that shares learners with a leaky one and trains on the nearest size, and those learners."""
+    findings = analysis.protocols[leaky]
+    twins = [
+        (name, [learner for learner in findings.standings if learner in other.standings])
+        for name, other in analysis.protocols.items()
+        if not other.leaks and findings.standings.keys() & other.standings.keys()
+    ]
+    distinct = (findings.facts.train_sizes[0] + findings.facts.test_sizes[0]) / 2
+    return min(
+        twins, key=lambda twin: abs(analysis.protocols[twin[0]].facts.train_sizes[0] - distinct), default=("", [])
+    )
+
+
+def span(values: list[float]) -> str:
+    """From the lowest to the highest of some shares."""
+    return " to ".join(dict.fromkeys(percent(value) for value in (min(values), max(values))))
+
+
+def interval(standing: Standing, digits: int) -> str:
+    """The interval of a learner's score."""
+    return f"{percent(standing.lead.low, digits)} to {percent(standing.lead.high, digits)}"
+
+
+def _method(analysis: Analysis, protocol: str) -> str:
+    facts, noun = analysis.protocols[protocol].facts, analysis.noun
+    settings: dict[str, Any] = facts.settings
+    seeds, repeats = plural(settings.get("seeds", 1), "seed"), plural(settings.get("repeats", 1), "repeat")
+    how = {
+        "kfold": f"Stratified {settings.get('folds')}-fold cross-validation, {repeats}",
+        "fixed": f"The data's own test split, {seeds}",
+        "holdout": f"One stratified hold-out, {seeds}",
+        "draws": f"{settings.get('draws')} disjoint training sets, all tested on the {noun}s that none trains on",
+        "sealed": f"The sealed hold-out, {seeds}",
+        "duplicated": f"Every {noun} is copied, and the copies are shuffled and split, {repeats}",
+    }[facts.kind]
+    tested = facts.test_sizes[0] if facts.kind == "draws" else np.mean(facts.test_sizes)
+    text = f"{how}: {np.mean(facts.train_sizes):,.0f} training and {tested:,.0f} test {noun}s a split."
+    if facts.test_sizes[-1] < tested and facts.kind == "draws":
+        text += f" Further draws take their training {noun}s from those, and leave {facts.test_sizes[-1]:,} to test on."
+    if size := analysis.size_of(protocol):
+        return f"### Leaderboard at {analysis.per_class([size])}\n\n{text}"
+    return text
+
+
+def _leak(analysis: Analysis, protocol: str) -> str:
+    findings, noun = analysis.protocols[protocol], analysis.noun
+    text = (
+        f"⚠️ **This protocol leaks:** {percent(findings.leaked_fraction)} of its test {noun}s are also training "
+        f"{noun}s, so its scores measure memory."
+    )
+    honest, shared = honest_twin(analysis, protocol)
+    if shared:
+        fair = analysis.protocols[honest].standings
+        drop = np.mean([findings.standings[name].overall - fair[name].accuracy.mean for name in shared])
+        text += (
+            f" For the learners that also ran under {code(honest)} ({listing(map(code, sorted(shared)))}), "
+            f"the leak is worth {100 * drop:.0f} points."
+        )
+    return text
+
+
+def _table(analysis: Analysis, protocol: str) -> str:
+    findings, metric = analysis.protocols[protocol], analysis.metric
+    digits, standings = findings.digits, list(findings.standings.values())
+    names = [
+        code(name) + (f" (mean of {s.runs} seeds)" if s.runs > 1 else "") for name, s in findings.standings.items()
+    ]
+    columns = {
+        "Learner": names,
+        METRIC_NAMES[metric].capitalize(): [percent(s.lead.mean, digits) for s in standings],
+        "95% interval": [interval(s, digits) for s in standings],
+    }
+    if metric != "accuracy":
+        columns["Accuracy"] = [percent(s.accuracy.mean, digits) for s in standings]
+    if findings.leaks:
+        columns["On leaked images"] = [percent(s.seen, digits) for s in standings]
+        columns["On the rest"] = [percent(s.unseen, digits) for s in standings]
+    elif findings.leaked_fraction:
+        columns["Accuracy with leaked images"] = [percent(s.overall, digits) for s in standings]
+    published = [_published(analysis, name, protocol) for name in findings.standings]
+    if any(figure is not None for figure in published):
+        columns["Published"] = [percent(figure, 2) for figure in published]
+    if any(s.rounds != findings.facts.settings[_rounds(findings)] for s in standings):
+        columns[_rounds(findings).capitalize()] = [str(s.rounds) for s in standings]
+    facts = [findings.facts.learners[name] for name in findings.standings]
+    columns["Parameters"] = [count(learner.parameters) for learner in facts]
+    columns["Operations"] = [count(learner.operations) for learner in facts]
+    baseline = ["*Always the commonest class*", percent(findings.baseline, digits), *[""] * (len(columns) - 2)]
+    return table(list(columns), [*zip(*columns.values(), strict=True), baseline])
+
+
+def _rounds(findings: Findings) -> str:
+    return ROUNDS.get(findings.facts.kind, "seeds")
+
+
+def _published(analysis: Analysis, learner: str, protocol: str) -> float | None:
+    published = analysis.evidence.study.learners[learner].published
+    if analysis.evidence.record.data.stands_in_for:
+        return None
+    return published.get(table_of(protocol)) if isinstance(published, dict) else published
+
+
+def _contenders(findings: Findings) -> str:
+    """Who may truly be the best. It gives no figure, since a gap has its one interval in the first table."""
+    assert findings.winner
+    best, rivals = code(findings.winner.best), findings.winner.comparisons
+    close = [code(name) for name, lead in rivals.items() if lead.verdict != "better"]
+    if not rivals:
+        return ""
+    if not close:
+        return f"{best} scores highest, and each of the others is ruled out as the best."
+    return f"{best} scores highest, but {listing(close)} cannot be ruled out as the best."
+
+
+def _aims(analysis: Analysis) -> str:
+    """What the learners aimed at. Empty for accuracy on balanced classes, which goes without saying."""
+    evidence = analysis.evidence
+    if aim(evidence) == "accuracy":
+        if not evidence.record.data.imbalanced:
+            return ""
+        return "The learners aimed at plain accuracy, which favours the common classes."
+    text = (
+        "The learners aimed at balanced accuracy: each divides its probabilities by the class priors that it learned, "
+        "and tuning, stopping, ensemble weights, test curves and the learners' own tables count every class the same."
+    )
+    learners = evidence.study.learners.items()
+    if names := [code(name) for name, e in learners if e.kind == IMPORTED and not e.parameters.get("balanced")]:
+        text += (
+            f" The imported predictions of {listing(names)} were divided by the classes' shares of the training rows."
+        )
+    return text

@@ -1,0 +1,70 @@
+"""Scores and differences against the number of training images."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evolab.report.analysis import Analysis
+from evolab.report.markup import METRIC_NAMES, code, percent, table, unit
+from evolab.report.page.blocks import Block, Fold, Plot
+from evolab.report.page.lines import styles
+from evolab.report.sections.comparisons import Row, rows_of
+from evolab.report.sections.finding import statement
+from evolab.report.sections.leaderboard import interval
+from evolab.study.definition import table_of
+
+
+def blocks(analysis: Analysis, protocols: list[str]) -> Iterator[Block]:
+    """For the sizes of one protocol: a sentence a pair of learners, the two plots, and the scores."""
+    pairs: dict[tuple[str, str, str, float], list[Row]] = {}
+    for row in rows_of(analysis):
+        if row.protocol in protocols and row.comparison:
+            pairs.setdefault((row.a, row.b, row.metric, row.margin), []).append(row)
+    yield "\n".join(f"- {statement(analysis, own)}." for own in pairs.values())
+
+    learners = list(dict.fromkeys(name for each in protocols[::-1] for name in analysis.protocols[each].standings))
+    if not learners:
+        return
+    folder, metric = f"plots/{table_of(protocols[0])}", METRIC_NAMES[analysis.metric].capitalize()
+    axis = {"x": f"Training {analysis.noun}s a class", "ticks": [analysis.size_of(each) for each in protocols]}
+    style = styles(analysis.evidence.study.learners)
+    lines = [style[name] | _scores(analysis, protocols, name) for name in learners]
+    panels = [axis | {"y": f"{metric} (%)", "lines": lines}]
+    yield Plot(f"{folder}/learning_curve.svg", f"{metric} with 95% intervals", "curves", {"panels": panels})
+    if pairs:
+        caption = "The differences with their intervals. A point is filled where its verdict is decided"
+        panels = [axis | _differences(analysis, own) for own in pairs.values()]
+        yield Plot(f"{folder}/differences.svg", caption, "curves", {"panels": panels})
+    header = ["Learner", *(analysis.per_class([analysis.size_of(each)]) for each in protocols)]
+    rows = [[code(name), *(_cell(analysis, each, name) for each in protocols)] for name in learners]
+    yield Fold(f"{metric} at each size, with 95% intervals", [table(header, rows)])
+
+
+def _scores(analysis: Analysis, protocols: list[str], learner: str) -> dict[str, Any]:
+    ran = [each for each in protocols if learner in analysis.protocols[each].standings]
+    leads = [analysis.protocols[each].standings[learner].lead for each in ran]
+    ends = {end: [100 * getattr(lead, end) for lead in leads] for end in ("low", "high")}
+    return ends | {"x": [analysis.size_of(each) for each in ran], "y": [100 * lead.mean for lead in leads]}
+
+
+def _differences(analysis: Analysis, rows: list[Row]) -> dict[str, Any]:
+    """One pair's panel."""
+    first, found = rows[0], [row.comparison for row in rows if row.comparison]
+    scale = 1 if first.metric == "log_loss" else 100
+    line = styles(analysis.evidence.study.learners)[first.a] | {"label": "", "dash": "-"}
+    line |= {"x": [analysis.size_of(row.protocol) for row in rows], "y": [scale * each.difference for each in found]}
+    line |= {end: [scale * getattr(each, end) for each in found] for end in ("low", "high")}
+    line["hollow"] = [each.verdict == "undecided" for each in found]
+    return {
+        "title": f"{first.a} − {first.b}",
+        "y": f"{METRIC_NAMES[first.metric].capitalize()} ({unit(first.metric)})",
+        "margin": scale * first.margin,
+        "lines": [line],
+    }
+
+
+def _cell(analysis: Analysis, protocol: str, learner: str) -> str:
+    findings = analysis.protocols[protocol]
+    if learner not in findings.standings:
+        return "–"
+    standing = findings.standings[learner]
+    return f"{percent(standing.lead.mean, findings.digits)} ({interval(standing, findings.digits)})"
