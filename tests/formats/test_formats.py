@@ -11,14 +11,18 @@ from pathlib import Path
 import pytest
 
 import evolab
-from evolab.report import markdown, record, sentences
+from evolab.report import record
 from evolab.report.analysis import analyse
+from evolab.report.folder.index import LONG_MARK, write_index
+from evolab.report.page.summary import summary
+from evolab.report.sections import finding
+from evolab.stats.luck import Luck
 from evolab.study.digests import digest
 from evolab.study.files import read_study
 
 HERE = Path(__file__).parent
 STORED = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob("**/study.toml"))
-RICH = [name for name in STORED if name != "1"]  # their data ships with evolab
+RICH = ["1/first", "1/last", "2"]  # one study, whose data ships with evolab
 
 
 @pytest.fixture
@@ -48,11 +52,10 @@ def test_a_stored_report_and_its_study_open_whole(stored):
 
 
 @each(STORED)
-def test_an_untouched_report_passes_however_today_words_it(stored, cli, monkeypatch):
+def test_an_untouched_report_passes_however_today_words_it_and_bounds_it(stored, cli, monkeypatch):
     assert cli("check", stored)[0] == 0
-    render = markdown.render
-    monkeypatch.setattr(markdown, "render", lambda *a, **k: render(*a, **k).replace("Its most", "The most") + "New.\n")
-    monkeypatch.setattr(sentences, "best", lambda analysis, findings: "Another sentence.")
+    monkeypatch.setattr(finding, "sentences", lambda analysis, rows: ["Another sentence."])
+    monkeypatch.setattr(Luck, "radius", lambda luck, level: 0.123)
     assert cli("check", stored)[0] == 0
     assert cli("check", stored, "--strict")[0] == 1
 
@@ -64,6 +67,19 @@ def test_an_untouched_report_passes_however_today_words_it(stored, cli, monkeypa
         ("README.md", "scores 63.3%", "scores 93.3%"),
         ("README.md", "**Undecided**", "**Better**"),
         ("README.md", "| `forest` | 63.3%", "| `forest` | 64.3%"),
+        ("README.md", "63.3% | 33.3% to", "63.3% | 53.3% to"),
+        ("README.md", "highest accuracy, 65.0%", "highest accuracy, 66.0%"),
+        ("README.md", "it is +1.7 points", "it is +7.7 points"),
+        ("README.md", "Use `vote`", "Use `cnn`"),
+        ("README.md", "| `Coat` | 75.0%", "| `Coat` | 85.0%"),
+        ("README.md", "| `Sneaker` | 33.3%", "| `Sneaker` | 13.3%"),
+        ("README.md", "| 1.509 |", "| 1.409 |"),
+        ("README.md", "| 0.5 | 63.3% |", "| 0.5 | 73.3% |"),
+        ("README.md", "leaks:** 83.3%", "leaks:** 3.3%"),
+        ("README.md", "| `mlp` | 10.0% | 3.8% to 20.5% | 442 | 416 |\n", ""),
+        ("results.json", '"low": 0.333345', '"low": 0.533345'),
+        ("results.json", '"macro_f1": 0.618', '"macro_f1": 0.718'),
+        ("results.json", '"difference": 0.53', '"difference": 0.63'),
         ("README.md", "is not shown to be real", "is real"),
         ("README.md", "## Data\n", "## Data\n\nA note of mine.\n"),
         ("README.md", "No exact or near copies were found.\n", ""),
@@ -81,6 +97,8 @@ def test_an_edited_report_fails(stored, cli, name, old, new):
     (stored / name).write_text(text.replace(old, new, 1))
     status, printed = cli("check", stored)
     assert (status, "was edited" in printed) == (1, True)
+    (stored / name).write_text(text)
+    assert cli("check", stored)[0] == 0
 
 
 @each(STORED)
@@ -89,7 +107,9 @@ def test_a_stored_report_is_rewritten_without_data_or_training(stored, cli, in_p
     assert cli("check", stored, "--rewrite", "--strict")[0] == 0
     after = record.read_results(stored)
     assert (after["format"], after["data"], in_process) == (record.FORMAT, before["data"], [])
-    assert after["protocols"]["cv"]["learners"] == before["protocols"]["cv"]["learners"]
+    for name, old in before["protocols"]["cv"]["learners"].items():
+        new = after["protocols"]["cv"]["learners"][name]
+        assert (new["accuracy"]["mean"], new["log_loss"]) == (old["accuracy"]["mean"], old["log_loss"])
     assert "Rendered" not in cli("check", stored, "--rewrite")[1]
 
 
@@ -100,6 +120,19 @@ def test_a_stored_report_is_paired_with_a_new_one(stored, cli, in_process):
     assert re.search(r"\| `forest` \| 63.3% \| [12]\d.\d% \| −\d\d.\d points \(.* interval", printed)
     assert '| `learners.forest.grid.max_depth` | `[1, "none"]` | `[1]` |' in printed
     assert "source code" not in printed
+
+
+@each(RICH)
+def test_a_stored_report_has_its_line_in_the_index_and_its_summary_in_a_diff(stored, cli):
+    folder = shutil.copytree(stored, Path("reports/old"))
+    index = Path("reports/README.md")
+    index.write_bytes(LONG_MARK + b"\n# Reports\n\n## All its answers\n")
+    assert cli("check")[0] == 0
+    write_index(folder.parent)
+    assert index.read_text().splitlines()[3:] == [
+        "- [Most of what a report can hold](old/README.md): `vote` scores best. Decided: 1 of 2 comparisons."
+    ]
+    assert "- **Better**: `forest` scores 63.3%" in summary(record.read_results(folder))
 
 
 @each(["1/last"])

@@ -63,7 +63,7 @@ def test_the_report_says_what_each_learner_saw_and_an_older_rule_shows_only_wher
         np.savez(f"{name}.npz", x=images, y=labels)
         write_study(body, path=f"{name}.toml", data=f"{{ name = '{name}.npz', auto_group = false }}")
     markdown = evolab.run("sideways").markdown
-    for row in ("`cnn` | 32×32 | no | 150 |", "`flipped` | 16×16 | yes", "`stump` | 8×8 | no"):
+    for row in ("`cnn` | 32×32 | no |", "`flipped` | 16×16 | yes", "`stump` | 8×8 | no"):
         assert row in markdown
     with monkeypatch.context() as patch:
         patch.setenv("EVOLAB_CACHE", "older")

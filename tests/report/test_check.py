@@ -8,8 +8,8 @@ import pytest
 import evolab
 from evolab.folders import cache_home
 from evolab.learners.registry import LEARNERS
-from evolab.report import sentences
 from evolab.report.data_rules import REVISIONS
+from evolab.report.sections import finding
 from evolab.study import protocols, revisions, sources
 from tests.small import write_study
 
@@ -36,7 +36,7 @@ def test_a_check_trains_nothing_writes_nothing_and_needs_no_cache(cli, in_proces
 def test_comments_costs_and_line_ends_are_no_difference(cli, folder):
     edit("s.toml", "folds = 3", "# A comment.\nfolds   =   3")
     (folder / "cost.md").write_text("other hardware")
-    for path in (folder / "README.md", folder / "plots/cv/intervals.svg", folder / "results.json"):
+    for path in (folder / "README.md", folder / "plots/differences.svg", folder / "results.json"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     assert cli("check")[0] == 0
 
@@ -51,12 +51,12 @@ def test_a_reviewer_without_the_data_is_told_so(cli):
     ("path", "old", "new", "message"),
     [
         ("s.toml", "n_estimators = 4", "n_estimators = 5", "study has changed at learners.forest.n_estimators"),
-        ("reports/s/README.md", "scores", "achieves", "README.md was edited at line 7"),
+        ("reports/s/README.md", "`forest`", "`wood`", "README.md was edited at line 3"),
         ("reports/s/results.json", '"low": 0.', '"low": 1.', "at protocols.cv.learners.forest.accuracy.low"),
         ("reports/s/results.json", '"operations": ', '"operations": 1', "results.json was edited at record"),
         ("reports/s/results.json", '"protocols"', "protocols", "damaged"),
-        ("reports/s/plots/cv/intervals.svg", "stump", "bush", "intervals.svg was edited"),
-        ("reports/README.md", "scores", "achieves", "reports/README.md is out of date"),
+        ("reports/s/plots/differences.svg", "stump", "bush", "differences.svg was edited"),
+        ("reports/README.md", "`forest`", "`wood`", "reports/README.md is out of date"),
     ],
 )
 def test_each_edit_is_named(cli, path, old, new, message):
@@ -103,10 +103,10 @@ def test_changed_splits_are_caught(cli, monkeypatch):
 
 
 def test_only_strict_minds_an_earlier_wording_and_rewrite_renews_it(cli, folder, in_process, monkeypatch):
-    monkeypatch.setattr(sentences, "verdict", lambda comparison: "reworded")
+    monkeypatch.setattr(finding, "sentences", lambda analysis, rows: ["**Reworded**"])
     assert cli("check")[0] == 0
     status, printed = cli("check", "--strict")
-    assert (status, "README.md differs from today's rendering at line 7" in printed) == (1, True)
+    assert (status, "README.md differs from today's rendering at line 3" in printed) == (1, True)
     Path("data.npz").unlink()
     shutil.rmtree(cache_home())
     in_process.clear()

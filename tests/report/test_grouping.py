@@ -24,14 +24,14 @@ def photos(project):
             picture.save(f"photos/{subject % 2}/part{subject}{suffix}.png")
 
 
-def test_the_terminal_and_the_first_lines_say_what_was_grouped_and_why(cli):
+def test_the_terminal_and_the_report_say_what_was_grouped_and_why(cli):
     printed = cli("study", write_study(data="'photos'"))[1]
     assert "24 images were grouped because their names mark them as variants of one file" in printed
     assert "such as 0/part0.png" in printed
     text = Path("reports/s/README.md").read_text()
-    assert "**Grouped:** 24 images form 6 groups, because their names" in text.splitlines()[2]
+    assert "**Grouped:** 24 images form 6 groups, because their names" in text.partition("## Data")[2]
     assert "- `0/part0.png` (`0`), `0/part0_aug1.png` (`0`)" in text
-    assert "| no | 6 |" in text
+    assert "That leaves 6 separate groups or images." in text
 
 
 def test_with_too_few_groups_compare_takes_fewer_folds_and_a_study_says_why_it_cannot_run(cli):

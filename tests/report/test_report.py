@@ -28,9 +28,11 @@ def test_the_first_screen_answers_from_the_numbers():
     (comparison,) = found["comparisons"]
     first_screen = report.markdown.partition("##")[0]
     assert comparison["verdict"] == "better"
-    assert "**Better**: `forest` scores" in first_screen
-    assert f"+{100 * comparison['difference']:.1f} points (95% interval +{100 * comparison['low']:.1f}" in first_screen
-    assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (2, 60, 0)
+    difference, low, high = (f"+{100 * comparison[key]:.1f}" for key in ("difference", "low", "high"))
+    assert f"**Is the forest better?** `forest` beats `stump` by {difference[1:]} points." in first_screen
+    assert f"| `forest` | `stump` | {difference} | {low} to {high} |" in first_screen.replace("\u00a0", " ")
+    assert report.markdown.count(low) == 1
+    assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (3, 60, 0)
     assert "Top-5" not in report.markdown
     assert not any(str(Path.cwd()).encode() in content for content in report_bytes(report.folder).values())
     assert "Is the forest better?" in Path("reports/README.md").read_text()
@@ -87,15 +89,16 @@ def test_a_wrong_label_is_named(stripes):
 
 def test_hostile_names_stay_text_in_tables_and_plots(stripes):
     np.savez("data.npz", x=stripes[0], y=np.array(HOSTILE)[np.arange(60) % len(HOSTILE)])
-    report = evolab.run(write_study(), set={"title": "<script>$a$ @you [x](y)"})
+    ask = "<script>$a$ | @you [x](y)"
+    report = evolab.run(write_study(QUESTION.replace("Is the forest better?", ask)), set={"title": ask})
     page = html(report.markdown)
     assert not re.search('<script|<img src=x|href="y"', page)
-    plots = [ElementTree.parse(report.folder / f"plots/cv/{name}.svg") for name in ("confusion", "pca")]
+    plots = [ElementTree.parse(report.folder / f"plots/{name}.svg") for name in ("cv/confusion", "differences")]
     for name in HOSTILE:
         assert f"<td><code>{name.replace('<', '&lt;').replace('>', '&gt;')}</code></td>" in page
-    confusion, pca = ({text.strip() for text in plot.getroot().itertext()} for plot in plots)
+    confusion, differences = ({text.strip() for text in plot.getroot().itertext()} for plot in plots)
     assert confusion >= set(HOSTILE)
-    assert pca >= {"[x](y)", "$x$"}
+    assert ask in differences
 
 
 @pytest.mark.parametrize("text", ["*a* _b_ `c`", "# x", "- y", "a\nb", "&amp; ~~z~~", "![i](u)", "\\"])
@@ -117,8 +120,7 @@ def test_changing_one_learner_leaves_the_others_lines_and_files_alone():
         "results.json",
         "predictions/cv/stump.npz",
         "plots/cv/stump.importance.svg",
-        "plots/cv/intervals.svg",
-        "plots/cv/calibration.svg",
+        "plots/differences.svg",
     }
     changed = set(before["README.md"].decode().splitlines()) - set(after["README.md"].decode().splitlines())
     assert changed
@@ -167,7 +169,7 @@ def test_a_report_shows_itself_and_gives_data_frames():
     assert report.tables["grid"].max_depth.tolist() == ["1", "none"]
     assert len(report.tables["comparisons"]) == 1
     assert "](data:image/svg+xml;base64," in report._repr_markdown_()
-    assert "Tuning is unequal: 2 settings tried against 1 setting" in report.markdown
+    assert "`forest` tried 2 settings, while `stump` tried 1 setting" in report.markdown
     assert "--set 'learners.forest.grid.max_depth=[1, \"None\"]'" in report.markdown
     assert json.loads((report.folder / "results.json").read_text()) == report.results
 

@@ -20,13 +20,13 @@ from evolab.study.digests import digest
 from evolab.study.runner import Run
 
 ATTRIBUTES = b"""# Written by evolab. Reviewers read README.md, and a pull request folds the rest away.
-* linguist-generated
-/README.md -linguist-generated
-/*.toml -linguist-generated
-*.npz binary
-*.jpg binary
-*.svg -diff
-*.csv -diff
+/results.json linguist-generated
+/cost* linguist-generated
+/cost*.csv -diff
+/curves/** linguist-generated -diff
+/plots/** linguist-generated -diff
+/predictions/** linguist-generated binary
+/pictures/** linguist-generated binary
 """
 
 

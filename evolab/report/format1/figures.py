@@ -8,7 +8,7 @@ from evolab.report.changes import changes, close
 from evolab.report.record import rounded
 
 # These rest on the intervals of the version that wrote the report, which today's cannot confirm.
-INFERRED = ("low", "high", "level", "verdict", "within_margin", "advised", "beats_baseline")
+INFERRED = ("low", "high", "level", "verdict", "within_margin", "detectable", "remedy", "advised", "beats_baseline")
 
 
 def edited_figures(results: dict[str, Any], analysis: Analysis) -> Iterator[str]:

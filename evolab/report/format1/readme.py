@@ -175,9 +175,8 @@ PHRASES: dict[str, Callable[..., bool] | None] = {
     r"^### More scores<table>": _scores,
     r"^Operations are the multiply-adds, or a tree's comparisons, for one image\. A tree's parameters are its nodes\. "
     r"(?:A network's|Model) size counts 4 bytes a parameter\.$": None,
-    r"^<name>: (?:Accuracy of each head|Members \(.*\)|Out-of-bag score|Pareto front .*|Settings .*|Backbone):<table>": (
-        _own_table
-    ),
+    r"^<name>: (?:Accuracy of each head|Members \(.*\)|Out-of-bag score|Pareto front .*|Settings .*|Backbone):"
+    r"<table>": (_own_table),
     r"^<name>: test images above their mean activations in an early, a middle and a late layer:\n\n!\[\]\(\S+\)$": None,
     r"^(Each class has \S+ \w+|Classes have from \S+ to \S+ \w+)\.": _class_sizes,
     r" They are imbalanced, so this report leads with balanced accuracy\.$": None,

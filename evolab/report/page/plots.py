@@ -148,7 +148,7 @@ def pixels(values: list[Any]) -> Figure:
     cells = np.array(values, dtype=float)
     figure = Figure(figsize=(3.2, 2.6))
     axes = figure.subplots()
-    bounds = MaxNLocator(8).tick_values(0, max(cells.max(), 1))
+    bounds = np.array(MaxNLocator(8).tick_values(0, max(cells.max(), 1)))
     shades = ScalarMappable(BoundaryNorm(bounds, 256), "viridis")
     levels = np.digitize(cells, bounds[1:-1])
     for level in np.unique(levels):

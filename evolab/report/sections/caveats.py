@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from evolab.report.analysis import Analysis, aim
 from evolab.report.learner_tables import TRAINING
 from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
@@ -56,7 +54,7 @@ def _of_data(analysis: Analysis) -> Iterator[str]:
         yield "**Automatic grouping is off.** Any related photos may lie on both sides, and flatter the scores."
     if unseen := untrained_classes(evidence.layout):
         yield f"**No training images:** {listing(map(code, unseen))}. No learner can get these test images right."
-    if len(data.leaked_rows(evidence)) >= MANY * max(1, np.count_nonzero(evidence.layout.official_test)):
+    if len(data.leaked_rows(evidence)) >= MANY * max(1, int(evidence.layout.official_test.sum())):
         yield data.own_split_leaks(evidence)
 
 
@@ -78,7 +76,8 @@ def _of_verdicts(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
 
 
 def _of_fairness(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
-    tried, fitted = {}, {}
+    tried: dict[str, int] = {}
+    fitted: dict[str, float] = {}
     for row in rows:
         findings, (ahead, behind) = analysis.protocols[row.protocol], _ahead_and_behind(row)
         learners = findings.facts.learners

@@ -139,7 +139,8 @@ def _mark(analysis: Analysis, row: Row) -> dict[str, Any]:
 
 def _headings(analysis: Analysis, rows: list[Row], plain: bool = False, among: list[Row] | None = None) -> list[str]:
     """For each row, its question and what sets it apart, or "" if the row above has the same."""
-    headings, last = [], None
+    headings: list[str] = []
+    last = None
     for row in among or rows:
         marks = ["primary"] if row.question and row.question.primary else []
         if under_several(rows):

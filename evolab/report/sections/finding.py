@@ -46,23 +46,28 @@ def statement(analysis: Analysis, own: list[Row], several: bool = False, brief: 
         pair = list(grouped)
         verdicts = {row.protocol: row.comparison.verdict for row in pair if row.comparison}
         for verdict in VERBS:
-            if verdict == "undecided" and (brief or {*verdicts.values()} != {"undecided"}):
+            # Open sizes below a decided one go without saying.
+            if verdict == "undecided" and (brief or verdicts.get(pair[-1].protocol) != verdict):
                 continue
             if same := [row for row in pair if verdicts.get(row.protocol) == verdict]:
                 where = _sizes(analysis, same) + (f" under {code(table)}" if several else "")
                 outcomes.setdefault((verdict, where), []).append(same[-1])
-    challengers, clauses = len({row.a for row in own}), []
+    rival = code(own[0].b)
+    if own[0].metric != analysis.metric:
+        rival += f" in {METRIC_NAMES[own[0].metric]}"
+    challengers = len({row.a for row in own})
+    clauses: list[str] = []
     for verdict, where in sorted(outcomes, key=lambda outcome: list(VERBS).index(outcome[0])):
-        same = outcomes[verdict, where]
-        one, many = VERBS[verdict]
-        rival = code(own[0].b)
-        if own[0].metric != analysis.metric:
-            rival += f" in {METRIC_NAMES[own[0].metric]}"
-        clause = f"{_subject(same, challengers, brief, bool(clauses))} {one if len(same) == 1 else many} {'it' if clauses else rival}"
+        same, (one, many) = outcomes[verdict, where], VERBS[verdict]
+        clause = f"{one if len(same) == 1 else many} {'it' if clauses else rival}"
+        if challengers > 1 or not clauses:
+            clause = f"{_subject(same, challengers, brief, bool(clauses))} {clause}"
         if verdict in ("better", "worse") and not brief and not analysis.size_of(same[0].protocol):
             clause += _amount(analysis, same)
         clauses.append(clause + where)
-    return clauses[0] + ", while " + listing(clauses[1:], most=99) if len(clauses) > 1 else "".join(clauses)
+    if len(clauses) < 2:
+        return "".join(clauses)
+    return f"{clauses[0]}, {'while' if challengers > 1 else 'and'} {listing(clauses[1:], most=99)}"
 
 
 def _subject(rows: list[Row], challengers: int, brief: bool, further: bool) -> str:
@@ -105,7 +110,7 @@ def _first_answer(analysis: Analysis, rows: list[Row], own: list[Row]) -> str:
 
 
 def _other_answers(analysis: Analysis, rows: list[Row], questions: list[list[Row]]) -> str:
-    verdicts = Counter(row.comparison.verdict for own in questions for row in own if row.comparison)
+    verdicts: Counter[str] = Counter(row.comparison.verdict for own in questions for row in own if row.comparison)
     clauses = [statement(analysis, own, under_several(rows), brief=True) for own in questions]
     clauses, open_ = [clause for clause in clauses if clause], verdicts["undecided"]
     if len(clauses) > CLAUSES:
