@@ -22,6 +22,7 @@ JOBS = (
     "commands",
     "learners",
     "imbalance",
+    "gate",
     "scale",
     "trees_large",
 )

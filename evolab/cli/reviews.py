@@ -17,16 +17,25 @@ def diff(
     old: Annotated[str, Argument(help="A report folder or a git revision.")],
     new: Annotated[str, Argument(help="The same; `.` is the working tree.")],
     study: Annotated[str | None, Option(metavar="NAME", help="One report. [default: all that changed]")] = None,
-    fail_on_regression: Annotated[bool, Option("--fail-on-regression", help="Exit 1 on a real loss.")] = False,
+    fail_on_regression: Annotated[
+        bool, Option("--fail-on-regression", help="Exit 1 on a real loss, a drop beyond the limit, or no comparison.")
+    ] = False,
+    max_drop: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The limit, such as 0.05 for five points. [default: what luck explains]"),
+    ] = None,
 ) -> None:
     """Say what changed between two reports, and if it is real."""
-    from evolab.report.diff.folders import report_pairs
-    from evolab.report.diff.text import diff_reports
+    from evolab.report.diff.folders import report_folders
+    from evolab.report.diff.review import diff_reports
+    from evolab.report.diff.text import markdown
 
+    if max_drop is not None and not 0 <= max_drop < 1:
+        raise InputError(f"--max-drop must be at least 0 and below 1, such as 0.05 for five points, not {max_drop:g}.")
     with TemporaryDirectory() as scratch:
-        found = diff_reports(report_pairs(old, new, study, Path(scratch)))
-    show(found.markdown.removesuffix("\n"))
-    raise Exit(fail_on_regression and found.regressed)
+        found = diff_reports(report_folders(old, new, study, Path(scratch)), max_drop)
+    show(markdown(found, gate=fail_on_regression))
+    raise Exit(fail_on_regression and found.fails)
 
 
 def check(

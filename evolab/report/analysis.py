@@ -85,7 +85,7 @@ class Analysis:
     @property
     def noun(self) -> str:
         """What the samples are called."""
-        return "row" if len(self.evidence.record.data.shape) == 1 else "image"
+        return self.evidence.noun
 
     def size_of(self, protocol: str) -> int:
         """The training images a class at a point of a learning curve, and 0 for any other protocol."""

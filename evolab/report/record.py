@@ -107,6 +107,11 @@ class Evidence:
     def study(self) -> Study:
         return parse_study(self.record.definition)
 
+    @property
+    def noun(self) -> str:
+        """What the samples are called."""
+        return "row" if len(self.record.data.shape) == 1 else "image"
+
     def prediction_files(self) -> dict[str, bytes]:
         """One file a learner, so that changing one leaves the others' bytes alone."""
         layout = self.layout

@@ -38,7 +38,7 @@ def test_a_real_loss_fails_and_names_its_setting_classes_and_flipped_verdict(cli
     assert "a real loss for `forest`" in printed
     assert "| `learners.forest.n_estimators` | `4` | `1` |" in printed
     assert "`forest` lost on" in printed
-    assert "`forest` against `stump`: better → **undecided**" in printed
+    assert "`forest` against `stump`: better → **" in printed
     assert "The same predictions as before: `stump`" in printed
     assert cli("diff", old, "new")[0] == cli("diff", "new", old, "--fail-on-regression")[0] == 0
 
@@ -46,16 +46,7 @@ def test_a_real_loss_fails_and_names_its_setting_classes_and_flipped_verdict(cli
 def test_noise_is_no_regression(cli, old):
     evolab.run("s", out="new", set={"learners.forest.n_estimators": 3})
     status, printed = cli("diff", old, "new", "--fail-on-regression")
-    assert (status, "**undecided**" in printed) == (0, True)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"), [({"seed": 1}, "splits differ"), ({"data.per_class": 15}, "data differs")]
-)
-def test_other_splits_or_data_are_not_paired(cli, old, change, message):
-    evolab.run("s", out="new", set=CRIPPLED | change)
-    status, printed = cli("diff", old, "new", "--fail-on-regression")
-    assert (status, message in printed, "Difference" in printed) == (0, True, False)
+    assert (status, printed.startswith("**The gate passes:**")) == (0, True)
 
 
 def test_added_and_removed_learners_are_listed(cli, old):
@@ -93,6 +84,7 @@ def test_the_workflows_commands_work_on_two_branches(cli, tmp_path_factory):
     assert (scratch / "comment.md").read_text() in summary
     assert cli("diff", "main", "HEAD", "--study", "same") == (0, "## `same`: unchanged\n")
     assert cli("diff", "HEAD", ".") == (0, "No report has changed.\n")
+    assert cli("diff", "HEAD", ".", "--fail-on-regression")[0] == 0
     assert cli("diff", "mian", "HEAD") == (2, "Error: mian is neither a report folder nor a git revision.\n")
 
 

@@ -1,183 +1,157 @@
-"""What changed between two reports of a study, and whether it is real."""
+"""A diff as markdown, for a terminal or a pull request."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from evolab.report.analysis import aim, lead_metric, scored
-from evolab.report.changes import setting_changes
-from evolab.report.markup import METRIC_NAMES, code, digits_for, gap, interval, listing, percent, prose, table, verdict
+from evolab.report.analysis import lead_metric
+from evolab.report.diff.findings import headline, reasons
+from evolab.report.diff.inputs import input_changes
+from evolab.report.diff.pairing import Pair
+from evolab.report.diff.review import Diff, Review
+from evolab.report.markup import (
+    METRIC_NAMES,
+    code,
+    digits_for,
+    gap,
+    interval,
+    listing,
+    percent,
+    plural,
+    prose,
+    table,
+    verdict,
+)
 from evolab.report.page.summary import summary
-from evolab.report.record import Evidence, predictions_path, read_evidence, read_results
-from evolab.report.sections.data import scope
-from evolab.stats.comparison import compare
-from evolab.stats.design import Design, Results
 from evolab.stats.metrics import per_class
-from evolab.study.digests import digest
 
-SETTINGS_SHOWN = 15
 CLASSES_SHOWN = 3
 COMMENT_LIMIT = 60_000  # GitHub refuses a comment of more than 65,536 characters
 
 
-@dataclass(frozen=True)
-class Diff:
-    markdown: str
-    regressed: bool = False
-
-
-@dataclass(frozen=True)
-class Side:
-    folder: Path
-    results: dict[str, Any]
-    evidence: Evidence
-
-    def digest(self, protocol: str, learner: str) -> str:
-        return digest((self.folder / predictions_path(protocol, learner)).read_bytes())
-
-    def score(self, protocol: str, learner: str, metric: str) -> float:
-        figure = self.results["protocols"][protocol]["learners"][learner][metric]
-        return figure["mean"] if isinstance(figure, dict) else figure
-
-
-def diff_reports(pairs: dict[str, tuple[Path | None, Path | None]]) -> Diff:
-    """Old and new folder by name; None where a study has no report on that side."""
-    sides = {
-        name: [Side(folder, read_results(folder), read_evidence(folder)) if folder else None for folder in pair]
-        for name, pair in pairs.items()
-    }
-    # Every changed learner is one more chance of a false alarm, in whichever study it is.
-    family = sum(len(_changed(old, new)) for old, new in sides.values() if old and new)
-    diffs = [_diff(name, old, new, family) for name, (old, new) in sides.items()]
-    text = "\n\n".join(diff.markdown for diff in diffs) or "No report has changed."
+def markdown(diff: Diff, gate: bool = False) -> str:
+    """With `gate`, it begins by saying whether the gate passes."""
+    studies = {name: f"## {code(name)}: removed" for name in diff.removed}
+    for name, side in diff.added.items():
+        studies[name] = f"## {code(name)}: new\n\n**{side.results['summary']['title']}**\n\n{summary(side.results)}"
+    studies |= {name: _study(name, review) for name, review in diff.reviews.items()}
+    order = sorted(studies, key=lambda name: (name not in diff.stopped, name))
+    text = "\n\n".join(studies[name] for name in order) or "No report has changed."
+    if gate:
+        text = f"{_gate(diff)}\n\n{text}"
     if len(text) > COMMENT_LIMIT:
         text = text[:COMMENT_LIMIT].rpartition("\n")[0] + "\n\nCut to fit a comment. `--study NAME` shows one study."
-    return Diff(text + "\n", any(diff.regressed for diff in diffs))
+    return text
 
 
-def _diff(name: str, old: Side | None, new: Side | None, family: int) -> Diff:
-    if new is None:
-        return Diff(f"## {code(name)}: removed")
-    if old is None:
-        return Diff(f"## {code(name)}: new\n\n**{new.results['summary']['title']}**\n\n{summary(new.results)}")
-    blocks, losses = list(_inputs(old, new)), []
-    before, after = old.evidence.record.protocols, new.evidence.record.protocols
-    blocks += [f"Protocol {code(protocol)} was removed." for protocol in before if protocol not in after]
-    for protocol in after:
-        if protocol not in before:
-            blocks.append(f"Protocol {code(protocol)} is new.")
-            continue
-        found, lost = _learners(old, new, protocol, family)
-        found += _verdicts(old, new, protocol)
-        blocks += [f"### Protocol {code(protocol)}"] * (len(after) > 1 and bool(found)) + found
-        losses += lost
-    headline = f"a real loss for {listing(map(code, dict.fromkeys(losses)))}" if losses else "no real loss"
-    if not losses and not all(_pairable(old, new, protocol) for protocol in before.keys() & after.keys()):
-        headline = "not comparable"
-    return Diff("\n\n".join([f"## {code(name)}: {headline if blocks else 'unchanged'}", *blocks]), bool(losses))
+def _gate(diff: Diff) -> str:
+    if diff.nothing_compared:
+        return "**The gate fails:** no study has a report on both sides, so nothing can be compared."
+    if diff.stopped:
+        return f"**The gate fails** for {listing(map(code, diff.stopped))}."
+    alone = " A report that is new or was removed is not judged." if diff.added or diff.removed else ""
+    return f"**The gate passes:** no learner has a real loss or a drop beyond its limit.{alone}"
 
 
-def _inputs(old: Side, new: Side) -> Iterator[str]:
-    before, after = old.evidence.record, new.evidence.record
-    changed = setting_changes(before.definition, after.definition)
-    if changed:
-        rows = [[code(key), *map(_setting, values)] for key, *values in changed[:SETTINGS_SHOWN]]
-        yield table(["Study setting", "Old", "New"], rows, left=3)
-    if len(changed) > SETTINGS_SHOWN:
-        yield f"{len(changed) - SETTINGS_SHOWN} more settings changed."
-    if before.data.fingerprint != after.data.fingerprint:
-        yield f"**The data differs**, so nothing is paired. It was {scope(old.evidence)}, and is {scope(new.evidence)}."
-    was, now = (METRIC_NAMES[aim(side.evidence)] for side in (old, new))
-    if was != now:
-        yield f"The learners aimed at {was}, and now aim at {now}."
-    for name, revision in after.revisions.items():
-        if before.revisions.get(name, revision) != revision:
-            yield f"evolab's {code(name)} went from revision {before.revisions[name]} to {revision}."
-    if edited := [name for name, source in after.plugins.items() if before.plugins.get(name, source) != source]:
-        yield f"The source code changed for {listing(map(code, edited))}."
+def _study(name: str, review: Review) -> str:
+    old, new = review.old.evidence, review.new.evidence
+    blocks = ["\n".join(f"- {reason}" for reason in reasons(review)), *input_changes(old, new, review.match)]
+    kept = review.protocols.values()
+    blocks += [f"Protocol {code(protocol)} was removed." for protocol in old.outcomes if protocol not in kept]
+    blocks += [f"Protocol {code(protocol)} is new." for protocol in new.outcomes if protocol not in review.protocols]
+    for protocol in new.outcomes:
+        found = list(_failures(review, protocol))
+        if protocol in review.protocols:
+            found = [*_scores(review, protocol), *_lineup(review, protocol), *found, *_verdicts(review, protocol)]
+        if found and len(new.outcomes) > 1:
+            blocks.append(f"### Protocol {code(protocol)}")
+        blocks += found
+    blocks = list(filter(None, blocks))
+    return "\n\n".join([f"## {code(name)}: {headline(review) if blocks else 'unchanged'}", *blocks])
 
 
-def _setting(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return "–" if value is None else code(text if len(text) <= 80 else f"{text[:79]}…")
+def _scores(review: Review, protocol: str) -> Iterator[str]:
+    pairs = {name: pair for (own, name), pair in review.pairs.items() if own == protocol}
+    changed = {name: pair for name, pair in pairs.items() if not pair.unchanged}
+    if not changed:
+        return
+    metric, rows = lead_metric(review.new.evidence), []
+    bases: dict[str, list[str]] = {}
+    for name, pair in changed.items():
+        change, digits = review.changes[protocol, name], digits_for(len(pair.new.images))
+        called = f"**{verdict(change.comparison)}**"
+        if change.comparison.single_seed:
+            called += " (one seed: these fits, not the method)"
+        scores = [percent(score, digits) for score in (change.old, change.new)]
+        limit = gap(-change.limit, metric, digits)
+        rows.append([code(name), *scores, interval(change.comparison, metric, digits), limit, called])
+        bases.setdefault(_basis(pair, review.new.evidence.noun), []).append(name)
+    yield table(["Learner", f"Old {METRIC_NAMES[metric]}", "New", "Difference", "Limit", "Verdict"], rows)
+    for basis, names in bases.items():
+        yield f"The scores of {listing(map(code, names))} {basis}" if len(bases) > 1 else f"The scores {basis}"
+    if review.is_leaky(protocol):
+        yield "This protocol tests on training images. Those are left out here, since they would hide a loss."
+    if moves := [f"- {code(name)} {move}" for name, pair in changed.items() if (move := _classes(review, pair))]:
+        yield "Largest changes of recall by class, in points and untested:\n\n" + "\n".join(moves)
+    if same := [name for name in pairs if name not in changed]:
+        yield f"The same predictions as before: {listing(map(code, same))}."
 
 
-def _pairable(old: Side, new: Side, protocol: str) -> bool:
-    before, after = (
-        (s.evidence.record.data.fingerprint, s.evidence.record.protocols[protocol].splits) for s in (old, new)
+def _basis(pair: Pair, row: str) -> str:
+    """Completes "The scores ..."."""
+    before, after = (plural(len(side.images), row) for side in (pair.old, pair.new))
+    if pair.common == "nothing":
+        return f"are not paired: the old one is on {before} and the new one on {after}, as each report tested."
+    if pair.common == "splits":
+        return f"are on the {after} that both reports tested, in the same {plural(len(pair.new.results), 'fit')}."
+    return (
+        f"are on the {after} that both reports tested. The splits differ, so the interval allows for the luck of both."
     )
-    return before == after
 
 
-def _changed(old: Side, new: Side) -> list[tuple[str, str]]:
-    return [
-        (protocol, learner)
-        for protocol, learners in new.evidence.outcomes.items()
-        for learner in learners
-        if learner in old.evidence.outcomes.get(protocol, ())
-        and _pairable(old, new, protocol)
-        and old.digest(protocol, learner) != new.digest(protocol, learner)
-    ]
+def _classes(review: Review, pair: Pair) -> str:
+    before, after = per_class(*pair.old), per_class(*pair.new)
+    gains = {
+        review.new.evidence.layout.classes[now]: round(after.recall[now] - before.recall[was], 9)
+        for was, now in review.match.classes.items()
+        if before.support[was] and after.support[now]
+    }
+    gained = sorted((name for name in gains if gains[name] > 0), key=gains.__getitem__, reverse=True)
+    lost = sorted((name for name in gains if gains[name] < 0), key=gains.__getitem__)
+    return "; ".join(
+        f"{verb} on " + listing(f"{code(name)} ({gap(gains[name], 'accuracy')})" for name in names[:CLASSES_SHOWN])
+        for verb, names in (("gained", gained), ("lost", lost))
+        if names
+    )
 
 
-def _learners(old: Side, new: Side, protocol: str, family: int) -> tuple[list[str], list[str]]:
-    """Markdown blocks, and the learners that really lost."""
-    (design, after), metric = scored(new.evidence, protocol), lead_metric(new.evidence)
-    before, digits = scored(old.evidence, protocol)[1], digits_for(len(np.unique(design.rows)))
-    shared, blocks, losses = [name for name in after if name in before], [], []
-    header = ["Learner", f"Old {METRIC_NAMES[metric]}", "New"]
-
-    def row(name: str) -> list[str]:
-        return [code(name), *(percent(side.score(protocol, name, metric), digits) for side in (old, new))]
-
-    if not _pairable(old, new, protocol):
-        if old.evidence.record.data.fingerprint == new.evidence.record.data.fingerprint:
-            blocks.append("**The splits differ**, so nothing is paired and there is no verdict.")
-        blocks += [table(header, map(row, shared))] * bool(shared)
-    elif changed := [name for own, name in _changed(old, new) if own == protocol]:
-        rows, moves = [], []
-        for name in changed:
-            found = compare(design, after[name], before[name], metric, new.evidence.study.margin, family)
-            # One seed cannot tell a worse method from an unlucky fit.
-            losses += [name] * (found.verdict == "worse" and not found.single_seed)
-            called = f"**{verdict(found)}**" + " (one seed: these fits, not the method)" * found.single_seed
-            rows.append([*row(name), interval(found, metric, digits), called])
-            moves += _classes(name, design, before[name], after[name], new.evidence.record.data.classes)
-        blocks += [table([*header, "Difference", "Verdict"], rows)]
-        blocks += ["Largest changes of recall by class, in points and untested:\n\n" + "\n".join(moves)] * bool(moves)
-        if same := [name for name in shared if name not in changed]:
-            blocks.append(f"The same predictions as before: {listing(map(code, same))}.")
-    if added := [f"{code(n)} ({percent(new.score(protocol, n, metric), digits)})" for n in after if n not in before]:
-        blocks.append(f"Added: {listing(added, most=20)}.")
-    failures, known = (side.evidence.record.protocols[protocol].failures for side in (new, old))
+def _lineup(review: Review, protocol: str) -> Iterator[str]:
+    """The learners that are in no row of the table, and why."""
+    before, after = review.old.evidence.outcomes[review.protocols[protocol]], review.new.evidence.outcomes[protocol]
+    metric, figures = lead_metric(review.new.evidence), review.new.results["protocols"][protocol]["learners"]
+    if added := [f"{code(name)} ({percent(figures[name][metric]['mean'])})" for name in after if name not in before]:
+        yield f"Added: {listing(added, most=20)}."
+    failures = review.new.evidence.record.protocols[protocol].failures
     if removed := [code(name) for name in before if name not in after and name not in failures]:
-        blocks.append(f"Removed: {listing(removed, most=20)}.")
-    blocks += [f"⚠️ {code(n)} has no result: {prose(failed.cause)}" for n, failed in failures.items() if n not in known]
-    return blocks, losses
+        yield f"Removed: {listing(removed, most=20)}."
+    if apart := [code(name) for name in after if name in before and (protocol, name) not in review.pairs]:
+        yield f"Not compared, since the reports share too few test {review.new.evidence.noun}s: {listing(apart)}."
 
 
-def _classes(learner: str, design: Design, before: Results, after: Results, names: list[str]) -> list[str]:
-    gains = (per_class(design, after).recall - per_class(design, before).recall).round(9)
-    parts = []
-    for verb, sign in (("gained", 1), ("lost", -1)):
-        most = [k for k in np.argsort(-sign * gains, kind="stable")[:CLASSES_SHOWN] if sign * gains[k] > 0]
-        if most:
-            parts.append(f"{verb} on " + listing(f"{code(names[k])} ({gap(gains[k], 'accuracy')})" for k in most))
-    return [f"- {code(learner)} {'; '.join(parts)}"] if parts else []
+def _failures(review: Review, protocol: str) -> Iterator[str]:
+    before = review.old.evidence.record.protocols.get(review.protocols.get(protocol, ""))
+    for name, failed in review.new.evidence.record.protocols[protocol].failures.items():
+        if not before or name not in before.failures:
+            yield f"⚠️ {code(name)} has no result: {prose(failed.cause)}"
 
 
-def _verdicts(old: Side, new: Side, protocol: str) -> list[str]:
+def _verdicts(review: Review, protocol: str) -> Iterator[str]:
     before, after = (
-        {(c["a"], c["b"], c["metric"]): c["verdict"] for c in side.results["protocols"][protocol]["comparisons"]}
-        for side in (old, new)
+        {(c["a"], c["b"], c["metric"]): c["verdict"] for c in side.results["protocols"][name]["comparisons"]}
+        for side, name in ((review.old, review.protocols[protocol]), (review.new, protocol))
     )
     lines = [
         f"- {code(a)} against {code(b)}: {before.get((a, b, metric), 'not asked')} → **{now}**"
         for (a, b, metric), now in after.items()
         if before.get((a, b, metric)) != now
     ]
-    return ["Verdicts that flipped or are new:\n\n" + "\n".join(lines)] if lines else []
+    if lines:
+        yield "Verdicts that flipped or are new:\n\n" + "\n".join(lines)
