@@ -13,6 +13,7 @@ SHOWN = 5
 
 
 def changes(old: Any, new: Any, path: str = "") -> Iterator[Change]:
+    """Each place at which two nested tables differ."""
     if isinstance(old, list) and isinstance(new, list) and any(isinstance(item, dict) for item in old + new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
@@ -33,10 +34,12 @@ def close(old: Any, new: Any) -> bool:
 
 
 def new_revision(part: str, revision: int, record: Record) -> str:
+    """That a part's revision is not the one in a record."""
     return f"{part} has revision {revision} here, and had {record.revision_of(part)} in evolab {record.evolab}"
 
 
 def some(keys: list[str]) -> str:
+    """The first few keys, and how many more there are."""
     shown = ", ".join(keys[:SHOWN])
     return f"{shown} and {len(keys) - SHOWN} more" if len(keys) > SHOWN else shown
 

@@ -23,6 +23,7 @@ from evolab.report.record import (
 )
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
+from evolab.study.definition import table_of
 from evolab.study.digests import digest
 from evolab.study.inputs import Inputs
 from evolab.study.lineup import backbones
@@ -38,6 +39,7 @@ LISTED = 30  # sets of copies that a report names; `evolab inspect` names them a
 
 
 def collect(run: Run) -> Evidence:
+    """The last step that needs the run, its trials and its images."""
     file, dataset, layout = run.file, run.inputs.dataset, run.inputs.layout
     protocols, outcomes = {}, {}
     for protocol, splits in run.protocols.items():
@@ -54,6 +56,10 @@ def collect(run: Run) -> Evidence:
             ]
             for name, runs in trials.items()
         }
+        learners = {name: _learner(run, run.specs[name], [r[0] for r in runs]) for name, runs in trials.items()}
+        if table_of(protocol) != protocol != file.study.points_of(table_of(protocol))[-1]:
+            # A learning curve has diagnostics at its largest size only.
+            learners = {name: replace(facts, tables={}) for name, facts in learners.items()}
         protocols[protocol] = ProtocolFacts(
             splits.kind,
             splits.settings,
@@ -61,7 +67,7 @@ def collect(run: Run) -> Evidence:
             [split.seed for split in splits.splits],
             [len(split.train) for split in splits.splits],
             [len(split.test) for split in splits.splits],
-            {name: _learner(run, run.specs[name], [r[0] for r in runs]) for name, runs in trials.items()},
+            learners,
             {name: Failed(failure.cause, failure.not_run) for name, failure in failures.items()},
         )
     inputs = {portable(path): found for spec in run.specs.values() for path, found in named_files(spec).items()}
@@ -100,10 +106,12 @@ def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:
 
 
 def splits_digest(splits: Splits) -> str:
+    """A fingerprint of the rows of all splits."""
     return digest([[digest(rows.astype("<i8").tobytes()) for rows in (s.train, s.test)] for s in splits.splits])
 
 
 def data_facts(inputs: Inputs) -> DataFacts:
+    """What a report keeps of the dataset and its audit."""
     dataset, audit = inputs.dataset, inputs.audit
     return DataFacts(
         dataset.name,

@@ -22,6 +22,7 @@ SPLITS_TRIED = 10
 
 
 def changed_rules(evidence: Evidence, dataset: Dataset) -> Iterator[str]:
+    """How today's rules for grouping and mirroring treat this data differently from the report's."""
     record = evidence.record
     if dataset.images.ndim != 4:
         return

@@ -34,6 +34,11 @@ def prose(text: str) -> str:
     return re.sub(r"[$@]|:(?=\w+:)", r"<span>\g<0></span>", text)
 
 
+def plain(markdown: str) -> str:
+    """The text of what `prose` wrote, with any bold type and code spans of evolab's own around it."""
+    return re.sub(r"\\(.)|</?span>|[`*]", r"\1", markdown)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1, last_left: bool = False) -> str:
     """The first `left` columns hold text and the rest numbers. Cells are not padded, so rows keep their bytes."""
     rule = ["---"] * left + ["--:"] * (len(header) - left)

@@ -24,10 +24,13 @@ FORMAT = 3
 RESULTS = "results.json"
 ROWS = "predictions/rows.npz"
 IDENTITIES = "predictions/identities.npz"
+FLAT_DEPTH, FLAT_LENGTH = 4, 500  # so that a learner's scores, or a comparison, are one line of results.json
 Table = dict[str, list[Any]]
 
 
 class Grouped(Struct, frozen=True):
+    """The images that were grouped for one reason."""
+
     reason: str  # completes "N images were grouped because ..."
     samples: int
     groups: int
@@ -35,6 +38,8 @@ class Grouped(Struct, frozen=True):
 
 
 class DataFacts(Struct, frozen=True, omit_defaults=True):
+    """The dataset and its audit."""
+
     name: str
     fingerprint: str
     samples: int
@@ -52,6 +57,8 @@ class DataFacts(Struct, frozen=True, omit_defaults=True):
 
 
 class LearnerFacts(Struct, frozen=True):
+    """One learner's size and tables under one protocol, as means over the splits."""
+
     parameters: int
     operations: int
     training_operations: int
@@ -61,11 +68,15 @@ class LearnerFacts(Struct, frozen=True):
 
 
 class Failed(Struct, frozen=True):
+    """Why a learner has no result."""
+
     cause: str
     not_run: bool
 
 
 class ProtocolFacts(Struct, frozen=True):
+    """One protocol's splits and learners."""
+
     kind: str
     settings: dict[str, int | float]
     splits: str  # fingerprint of the rows
@@ -77,6 +88,8 @@ class ProtocolFacts(Struct, frozen=True):
 
 
 class Record(Struct, frozen=True):
+    """What was run, and on what."""
+
     evolab: str  # the version that ran the study
     study: str
     source: str
@@ -91,11 +104,14 @@ class Record(Struct, frozen=True):
     pictures: list[str]
 
     def revision_of(self, part: str) -> int:
+        """The revision that a learner or another part had."""
         return self.revisions.get(part, 1)  # format 1 names only its learners
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """A record with its predictions: all that a report follows from."""
+
     record: Record
     layout: Layout
     tests: dict[str, list[np.ndarray]]  # by protocol, each split's test rows
@@ -105,6 +121,7 @@ class Evidence:
 
     @cached_property
     def study(self) -> Study:
+        """The study as it was run."""
         return parse_study(self.record.definition)
 
     @property
@@ -131,10 +148,12 @@ class Evidence:
 
 
 def predictions_path(protocol: str, learner: str) -> str:
+    """Where a learner's predictions lie in the folder."""
     return f"predictions/{protocol}/{learner}.npz"
 
 
 def read_results(folder: Path) -> dict[str, Any]:
+    """A folder's results.json, in whichever format it has."""
     try:
         results = json.loads((folder / RESULTS).read_bytes())
         version = results["format"]
@@ -156,6 +175,7 @@ def record_of(results: dict[str, Any]) -> Record:
 
 
 def read_evidence(folder: Path) -> Evidence:
+    """The evidence of a stored report of any format."""
     results = read_results(folder)
     try:
         record = record_of(results)
@@ -182,14 +202,16 @@ def read_evidence(folder: Path) -> Evidence:
 
 
 def to_json(value: Any, indent: str = "") -> str:
-    """One key a line and each list of plain values on one, for small and readable diffs."""
-    inner = indent + " "
+    """One key a line for readable diffs. A list of plain values, or a small table far down, takes a single line."""
+    inner, flat = indent + " ", json.dumps(value, ensure_ascii=False, allow_nan=False)
+    if len(indent) >= FLAT_DEPTH and len(flat) <= FLAT_LENGTH:
+        return flat
     if isinstance(value, dict) and value:
         lines = [f"{inner}{to_json(str(key))}: {to_json(item, inner)}" for key, item in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
         return "[\n" + ",\n".join(inner + to_json(item, inner) for item in value) + f"\n{indent}]"
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return flat
 
 
 def rounded(value: Any, digits: int) -> Any:

@@ -24,6 +24,8 @@ MOST = 20
 
 @dataclass(frozen=True)
 class Suspect:
+    """A row whose label a learner disputes."""
+
     row: int
     predicted: int
     confidence: float

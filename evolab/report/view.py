@@ -13,14 +13,18 @@ from evolab.report.record import read_results
 
 @dataclass(frozen=True)
 class Report:
+    """The report in `folder`. A notebook shows it with its plots."""
+
     folder: Path
 
     @cached_property
     def results(self) -> dict[str, Any]:
+        """The contents of results.json."""
         return read_results(self.folder)
 
     @property
     def markdown(self) -> str:
+        """The text of README.md."""
         return (self.folder / "README.md").read_text("utf-8")
 
     @property

@@ -130,7 +130,7 @@ def test_a_stored_report_has_its_line_in_the_index_and_its_summary_in_a_diff(sto
     assert cli("check")[0] == 0
     write_index(folder.parent)
     assert index.read_text().splitlines()[3:] == [
-        "- [Most of what a report can hold](old/README.md): `vote` scores best. Decided: 1 of 2 comparisons."
+        "- **[Most of what a report can hold](old/README.md)** `vote` scores best. Decided: 1 of 2 comparisons."
     ]
     assert "- **Better**: `forest` scores 63.3%" in summary(record.read_results(folder))
 

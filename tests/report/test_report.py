@@ -30,7 +30,7 @@ def test_the_first_screen_answers_from_the_numbers():
     assert comparison["verdict"] == "better"
     difference, low, high = (f"+{100 * comparison[key]:.1f}" for key in ("difference", "low", "high"))
     assert f"**Is the forest better?** `forest` beats `stump` by {difference[1:]} points." in first_screen
-    assert f"| `forest` | `stump` | {difference} | {low} to {high} |" in first_screen.replace("\u00a0", " ")
+    assert f"| `forest` | `stump` | {difference} | {low} to {high} |" in first_screen
     assert report.markdown.count(low) == 1
     assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (3, 60, 0)
     assert "Top-5" not in report.markdown

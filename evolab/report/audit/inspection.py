@@ -20,6 +20,7 @@ def groupings(dataset: Dataset, found: Audit) -> list[Related]:
 
 
 def inspection(dataset: Dataset, found: Audit) -> dict[str, Any]:
+    """The audit as plain data, which `--json` prints."""
     names, labels = dataset.names, [dataset.classes[label] for label in dataset.labels.tolist()]
     return {
         "name": dataset.name,
@@ -43,6 +44,7 @@ def inspection(dataset: Dataset, found: Audit) -> dict[str, Any]:
 
 
 def inspection_lines(facts: dict[str, Any]) -> Iterator[str]:
+    """The result of `inspection` as text."""
     yield f"{printable(facts['name'])}: {extent(facts['samples'], facts['shape'])}"
     if facts["features"]:
         yield f"Features: {printable(listing(facts['features'], most=60))}"

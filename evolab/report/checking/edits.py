@@ -58,6 +58,7 @@ def edited_files(folder: Path, results: dict[str, Any]) -> list[str]:
 
 
 def outdated_rendering(folder: Path, results: dict[str, Any], evidence: Evidence) -> list[str]:
+    """Where the report differs from what today's evolab would write."""
     if results["format"] != FORMAT:
         return [f"it has format {results['format']}, and today's is {FORMAT}"]
     derived = derive(evidence)

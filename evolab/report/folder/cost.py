@@ -63,6 +63,7 @@ def plain_csv(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def processor() -> str:
+    """This machine's processor and its usable cores."""
     info = Path("/proc/cpuinfo")
     models = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
     return f"{models[0].partition(': ')[2]} ({plural(cores(), 'core')})" if models else platform.machine()

@@ -68,5 +68,5 @@ def _index(reports: Path) -> bytes:
         if results and not is_scratch(path.parent):
             with suppress(LookupError, TypeError):  # the check names a damaged report
                 link = f"[{results['summary']['title']}]({quote(path.parent.name)}/README.md)"
-                lines.append(f"- {link}: {headline(results)}")
+                lines.append(f"- **{link}** {headline(results)}")
     return MARK + "\n".join([*lines, ""]).encode()

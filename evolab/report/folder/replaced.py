@@ -34,12 +34,14 @@ def keep(folder: Path, names: Iterable[str], home: Path | None = None) -> Path:
 
 
 def announce(kept: Path, folder: Path) -> None:
+    """Say where a replaced report is kept."""
     command = shlex.join(["evolab", "diff", str(kept), str(folder)])
     say(f"The report that was in {folder} is kept in {kept}. To see what changed: {command}")
     warn_of_edits(kept)
 
 
 def warn_of_edits(kept: Path) -> None:
+    """Say so if the kept report's README had been edited."""
     with suppress(InputError, LookupError, TypeError):
         edits = edited_rendering(kept, read_results(kept), read_evidence(kept))
         if any(edit.startswith(f"{README} was edited") for edit in edits):

@@ -54,7 +54,7 @@ def draw(kind: str, data: dict[str, Any]) -> bytes:
 
 def differences(panels: list[dict[str, Any]]) -> Figure:
     """A row a comparison, under the heading of its question, with zero as a line and its margin as a band."""
-    headings = [[textwrap.wrap(printable(row["heading"]), HEADING_LENGTH) for row in panel["rows"]] for panel in panels]
+    headings = [_headings([row["heading"] for row in panel["rows"]]) for panel in panels]
     heights = [sum(1 + HEADING_HEIGHT * len(lines) for lines in own) + 0.4 for own in headings]
     figure = Figure(figsize=(4.4, ROW_INCHES * sum(heights) + 0.7 * (len(panels) - 1)))
     spacing = {"hspace": 0.7 / (ROW_INCHES * np.mean(heights)), "left": 0, "right": 1, "bottom": 0, "top": 1}
@@ -81,6 +81,12 @@ def differences(panels: list[dict[str, Any]]) -> Figure:
         axes.set(xlabel=f"{panel['x']}; grey band: the margin", ylim=(height + 0.4, 0), yticks=[])
         axes.spines["left"].set_visible(False)
     return figure
+
+
+def _headings(texts: list[str]) -> list[list[str]]:
+    """The lines above each row. There are none where the row above has the same heading."""
+    pairs = zip(texts, ["", *texts], strict=False)
+    return [[] if text == above else textwrap.wrap(text, HEADING_LENGTH) for text, above in pairs]
 
 
 def curves(panels: list[dict[str, Any]]) -> Figure:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from evolab.report.analysis import Analysis
-from evolab.report.markup import code, plural, prose, table
+from evolab.report.markup import code, prose, table
 from evolab.report.page.blocks import Block, Fold, markdown
 from evolab.report.record import Evidence
 from evolab.report.sections import caveats, comparisons, data, finding, undecided
@@ -19,9 +19,11 @@ class Summary(Struct, frozen=True):
 
     title: str
     scope: str
+    stand_in: str  # the one warning that comes first, since the finding is then about other data
     finding: list[str]  # its sentences
+    questions: list[str]  # if there are any, each row starts with the number of one
     header: list[str]
-    rows: list[list[str]]  # each starts with its question, or with "" if that is the one above
+    rows: list[list[str]]
     legend: str  # also what the study says of itself
     warnings: list[str]
     undecided: list[str]
@@ -29,37 +31,25 @@ class Summary(Struct, frozen=True):
     def blocks(self, plot: Block = "") -> list[Block]:
         """The first screen below the title."""
         quoted = "\n>\n".join(f"> {warning}" for warning in self.warnings)
-        return [
-            *self.finding[:1],
-            "\n".join(self.finding[1:]),
-            self._table(),
-            self.legend,
-            plot,
-            quoted,
-            *self._undecided(),
-        ]
+        first, *rest = self.finding
+        # A question and its answer are a paragraph of their own.
+        opening = [first, "\n".join(rest)] if first.startswith("**") else ["\n".join(self.finding)]
+        listed = "\n".join(f"{number}. {question}" for number, question in enumerate(self.questions, 1))
+        stand_in = f"> {self.stand_in}" if self.stand_in else ""
+        return [stand_in, *opening, listed, self._table(), self.legend, plot, quoted, *self._undecided()]
 
     def _table(self) -> str:
-        if not self.rows:
-            return ""
-        # Only the question may wrap.
-        rows = [
-            [question, *(cell.replace(" ", "\u00a0") for cell in cells[:-1]), cells[-1]]
-            for question, *cells in self.rows
-        ]
-        start = 0 if any(row[0] for row in rows) else 1
-        return table(self.header[start:], [row[start:] for row in rows], left=3 - start, last_left=True)
+        return table(self.header, self.rows, left=1 + self.header.index("B"), last_left=True) if self.rows else ""
 
     def _undecided(self) -> list[Block]:
         if not self.undecided:
             return []
-        items = "\n".join(f"- {item}" for item in self.undecided)
+        items = [f"- {item}" for item in self.undecided]
         count = sum(row[-1] == "undecided" for row in self.rows)
-        if count <= UNFOLDED:
-            return [f"{undecided.HEADING}\n\n{items}"]
-        return [
-            Fold(f"What is known of the {plural(count, 'undecided comparison')}, and what would settle them", [items])
-        ]
+        shown = len(items) if count <= UNFOLDED else int(self.rows[0][-1] == "undecided")  # the first question's
+        caption = f"{'The rest of the' if shown else 'The'} {count} undecided comparisons: "
+        fold = Fold(f"{caption}what is known, and what would settle them", ["\n".join(items[shown:])])
+        return [undecided.HEADING, "\n".join(items[:shown]), fold] if shown else [fold]
 
 
 def summarise(analysis: Analysis) -> Summary:
@@ -69,7 +59,9 @@ def summarise(analysis: Analysis) -> Summary:
     return Summary(
         title(analysis.evidence),
         data.scope(analysis.evidence),
+        caveats.stand_in(evidence),
         finding.sentences(analysis, rows),
+        comparisons.questions(rows),
         *comparisons.cells(analysis, rows),
         f"{comparisons.legend(analysis, rows)} {about}".strip(),
         caveats.warnings(analysis, rows),
@@ -105,7 +97,7 @@ def headline(results: dict[str, Any]) -> str:
     """One line on a stored report of any format: its first finding, and how many comparisons are decided."""
     protocols = results["protocols"].values()
     if results["format"] >= 3:
-        sentences = results["summary"]["finding"][:1]
+        sentences = [results["summary"]["finding"][0].replace("**", "")]
     else:
         sentences = [f"{code(found['best'])} scores best." for found in protocols if found["best"]][:1]
     verdicts = [comparison["verdict"] for found in protocols for comparison in found["comparisons"]]

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from evolab.errors import printable
+from evolab.report.markup import plain
 from evolab.report.page.summary import Summary
 from evolab.report.sections.undecided import HEADING
 
@@ -19,7 +20,7 @@ COLOURS = {"better": "green", "worse": "red", "equivalent": "blue"}
 def print_summary(results: dict[str, Any]) -> None:
     """Print the finding, the table, the warnings and what is undecided. Text wraps and is never cut."""
     console, summary = Console(), msgspec.convert(results["summary"], Summary)
-    _print(console, f"{summary.scope}.\n\n{' '.join(summary.finding)}")
+    _print(console, f"{summary.scope}. {summary.stand_in}\n\n{' '.join(summary.finding)}")
     if summary.rows:
         console.print()
         _print_table(console, summary)
@@ -35,9 +36,13 @@ def _print(console: Console, text: str) -> None:
 
 def _print_table(console: Console, summary: Summary) -> None:
     """A question takes a line of its own above its rows, so each row is a table with the same widths."""
-    header, *rows = ([re.sub("[`*]", "", cell) for cell in row[1:]] for row in (summary.header, *summary.rows))
+    header, *rows = (
+        [plain(cell) for cell in row[summary.header.index("A") :]] for row in (summary.header, *summary.rows)
+    )
     columns = list(zip(header, *rows, strict=True))
-    widths = [max(map(len, [*name.split(), *cells])) for name, *cells in columns]
+    widths = [max(map(len, column)) for column in columns]
+    if sum(widths) + len(widths) - 1 > console.width:  # the header is the first to wrap
+        widths = [max(map(len, [*name.split(), *cells])) for name, *cells in columns]
     words = [max(len(word) for cell in column for word in cell.split() or [""]) for column in columns]
     gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= console.width else 1
     while sum(widths) + gap * (len(widths) - 1) > console.width and max(widths) > 1:
@@ -57,8 +62,10 @@ def _print_table(console: Console, summary: Summary) -> None:
         return grid
 
     console.print(line(header, "bold"))
-    for (question, *_), cells in zip(summary.rows, rows, strict=True):
-        if question:
+    above = ""
+    for (number, *_), cells in zip(summary.rows, rows, strict=True):
+        if summary.questions and number != above:
             console.print()
-            _print(console, question)
+            _print(console, summary.questions[int(number) - 1])
         console.print(line(cells))
+        above = number

@@ -22,11 +22,17 @@ def warnings(analysis: Analysis, rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(found + [prose(note) for note in evidence.study.notes]))
 
 
+def stand_in(evidence: Evidence) -> str:
+    """That the study ran on other data than its own. Empty if it did not."""
+    facts = evidence.record.data
+    if not facts.stands_in_for:
+        return ""
+    own, used = code(facts.stands_in_for), code(facts.name)
+    return f"**Stand-in data.** {own} could not be had, so this ran on {used} and says nothing about {own}."
+
+
 def _of_run(evidence: Evidence) -> Iterator[str]:
     record, options = evidence.record, evidence.record.options
-    if record.data.stands_in_for:
-        own, used = code(record.data.stands_in_for), code(record.data.name)
-        yield f"**Stand-in data.** {own} could not be had, so this ran on {used} and says nothing about {own}."
     if options.quick:
         yield "**Quick size.** Data, networks or training are reduced; the figures are not the full study's."
     if options.confirm:
@@ -104,9 +110,10 @@ def _overlaps(evidence: Evidence) -> Iterator[str]:
     for facts in evidence.record.protocols.values():
         for name, learner in facts.learners.items():
             for warning in learner.overlaps:
-                users.setdefault(warning, {})[name] = None
+                users.setdefault(warning.partition(" ")[2], {})[name] = None  # it starts with the backbone's name
     for warning, names in users.items():
-        yield f"**Pretraining of {listing(map(code, names), most=99)}:** {prose(warning)}"
+        named = listing(map(code, names), most=99)
+        yield f"**The backbone of {'each of ' if len(names) > 1 else ''}{named}** {prose(warning)}"
 
 
 def _ahead_and_behind(row: Row) -> tuple[str, str]:

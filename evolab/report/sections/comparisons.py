@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evolab.report.analysis import Analysis
-from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, prose, times, unit, verdict
+from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, plain, prose, times, unit, verdict
 from evolab.report.page.blocks import Block, Plot
 from evolab.report.record import LearnerFacts
 from evolab.stats.comparison import Comparison
@@ -77,17 +77,27 @@ def digits_in(analysis: Analysis, row: Row) -> int:
     return digits
 
 
+def questions(rows: list[Row]) -> list[str]:
+    """What the table's numbers stand for. A lone question needs no list, since the finding gives it."""
+    headings = list(dict.fromkeys(_heading(rows, row) for row in rows))
+    return headings if len(headings) > 1 else []
+
+
 def cells(analysis: Analysis, rows: list[Row]) -> tuple[list[str], list[list[str]]]:
-    """The table's header and rows."""
-    levels = {row.comparison.level for row in rows if row.comparison}
-    sized = any(analysis.size_of(row.protocol) for row in rows)
-    header = ["Question", "A", "B", *([f"{analysis.noun.capitalize()}s a class"] if sized else []), "Difference"]
-    header += [f"{level(*levels)} interval" if len(levels) == 1 else "Interval", "Cost", "Verdict"]
-    body = []
-    for row, heading in zip(rows, _headings(analysis, rows), strict=True):
-        size = [str(analysis.size_of(row.protocol) or "–")] if sized else []
-        body.append([heading, code(row.a), code(row.b), *size, *_figures(analysis, row)])
-    return header, body
+    """The table's header and rows. Where there are several `questions`, a row starts with the number of its own."""
+    levels, headings = {row.comparison.level for row in rows if row.comparison}, questions(rows)
+    columns = {"#": [str(1 + headings.index(_heading(rows, row))) for row in rows]} if headings else {}
+    columns |= {"A": [code(row.a) for row in rows], "B": [code(row.b) for row in rows]}
+    if any(analysis.size_of(row.protocol) for row in rows):
+        columns[f"{analysis.noun.capitalize()}s a class"] = [str(analysis.size_of(row.protocol) or "–") for row in rows]
+    header = [
+        *columns,
+        "Difference",
+        f"{level(*levels)} interval" if len(levels) == 1 else "Interval",
+        "Cost",
+        "Verdict",
+    ]
+    return header, [[*names, *_figures(analysis, row)] for row, *names in zip(rows, *columns.values(), strict=True)]
 
 
 def legend(analysis: Analysis, rows: list[Row]) -> str:
@@ -100,7 +110,7 @@ def legend(analysis: Analysis, rows: list[Row]) -> str:
     text += f"and the margin is {_margin(margin, metric)}."
     levels = {bool(row.question and row.question.primary): comparison.level for row, comparison in compared}
     if len(levels) > 1 and levels[True] != levels[False]:
-        text += f" The primary question's interval is 95%. The others are {level(levels[False])}, for their number."
+        text += f" Intervals are 95% for the primary question, and {level(levels[False])} for the others."
     elif levels.get(False, 0) > 0.95:
         text += (
             " Intervals allow for the number of comparisons."
@@ -114,14 +124,12 @@ def legend(analysis: Analysis, rows: list[Row]) -> str:
 
 def plot(analysis: Analysis) -> Block:
     """The differences with their intervals, in a panel for each unit."""
-    rows = [row for row in rows_of(analysis) if row.comparison]
-    panels = []
-    for name in dict.fromkeys(unit(row.metric) for row in rows):
-        own = [row for row in rows if unit(row.metric) == name]
+    rows, panels = rows_of(analysis), []
+    for name in dict.fromkeys(unit(row.metric) for row in rows if row.comparison):
+        own = [row for row in rows if row.comparison and unit(row.metric) == name]
         metrics = {row.metric for row in own}
         label = f"Difference in {METRIC_NAMES[own[0].metric]}" if len(metrics) == 1 else "Difference"
-        headings = _headings(analysis, rows, plain=True, among=own)
-        marks = [_mark(analysis, row) | {"heading": heading} for row, heading in zip(own, headings, strict=True)]
+        marks = [_mark(analysis, row) | {"heading": plain(_heading(rows, row))} for row in own]
         panels.append({"x": f"{label} ({name}{', lower is better' if name == 'nats' else ''})", "rows": marks})
     if not panels:
         return ""
@@ -137,32 +145,17 @@ def _mark(analysis: Analysis, row: Row) -> dict[str, Any]:
     return figures | {"label": label, "verdict": row.comparison.verdict}
 
 
-def _headings(analysis: Analysis, rows: list[Row], plain: bool = False, among: list[Row] | None = None) -> list[str]:
-    """For each row, its question and what sets it apart, or "" if the row above has the same."""
-    headings: list[str] = []
-    last = None
-    for row in among or rows:
-        marks = ["primary"] if row.question and row.question.primary else []
-        if under_several(rows):
-            marks.append(f"under {table_of(row.protocol) if plain else code(table_of(row.protocol))}")
-        metric, margin = _usual(rows)
-        if row.metric != metric:
-            marks.append(f"in {unit(row.metric)} of {METRIC_NAMES[row.metric]}")
-        if (row.margin, unit(row.metric)) != (margin, unit(metric)):
-            marks.append(f"margin {_margin(row.margin, row.metric)}")
-        # A question without words of its own says no more than the columns A and B.
-        words = row.question.ask if row.question else ""
-        if words:
-            words = " ".join(words.split()) if plain else prose(words)
-        elif any(other.question and other.question.ask for other in rows) and row.question:
-            words = asked(row.question).replace("`", "") if plain else asked(row.question)
-        if not words and not marks and any(headings):
-            words = "Exploratory" if any(other.question and other.question.primary for other in rows) else "Others"
-        remark = ", ".join(marks)
-        heading = f"{words} ({remark})" if words and remark else words or remark[:1].upper() + remark[1:]
-        headings.append("" if heading == last else heading)
-        last = heading
-    return headings
+def _heading(rows: list[Row], row: Row) -> str:
+    """A row's question, and whatever sets the row apart from most."""
+    marks, (metric, margin) = ["primary"] if row.question and row.question.primary else [], _usual(rows)
+    if under_several(rows):
+        marks.append(f"under {code(table_of(row.protocol))}")
+    if row.metric != metric:
+        marks.append(f"in {unit(row.metric)} of {METRIC_NAMES[row.metric]}")
+    if (row.margin, unit(row.metric)) != (margin, unit(metric)):
+        marks.append(f"margin {_margin(row.margin, row.metric)}")
+    words = asked(row.question) if row.question else "Which learner is best?"
+    return f"{words} ({', '.join(marks)})" if marks else words
 
 
 def _usual(rows: list[Row]) -> tuple[str, float]:

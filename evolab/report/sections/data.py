@@ -32,15 +32,14 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
         text += " They are imbalanced, so this report leads with balanced accuracy."
     yield text if data.duplicates else f"{text} No exact or near copies were found."
     yield from _seal(evidence)
-    for grouped in data.grouped:
-        yield (
-            f"**Grouped:** {plural(grouped.samples, noun)} form {plural(grouped.groups, 'group')}, because "
-            f"{prose(grouped.reason)}."
-        )
     if data.grouped:
+        found = [
+            f"{plural(each.samples, noun)} form {plural(each.groups, 'group')}, because {prose(each.reason)}."
+            for each in data.grouped
+        ]
         yield (
-            f"That leaves {len(np.unique(evidence.layout.units)):,} separate groups or {noun}s. evolab's own splits, "
-            "and the learners' inner ones, keep each group on one side."
+            f"**Grouped:** {' '.join(found)} That leaves {len(np.unique(evidence.layout.units)):,} separate groups or "
+            f"{noun}s. evolab's own splits, and the learners' inner ones, keep each group on one side."
         )
     if leaked_rows(evidence):
         yield own_split_leaks(evidence)

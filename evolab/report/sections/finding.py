@@ -15,7 +15,7 @@ VERBS = {
     "better": ("beats", "beat"),
     "worse": ("loses to", "lose to"),
     "equivalent": ("ties with", "tie with"),
-    "undecided": ("cannot yet be told from", "cannot yet be told from"),
+    "undecided": ("is not shown to differ from", "are not shown to differ from"),
 }
 
 
@@ -74,7 +74,7 @@ def _subject(rows: list[Row], challengers: int, brief: bool, further: bool) -> s
     if len(rows) <= NAMED and not (brief and challengers > NAMED + 1):
         return listing(code(row.a) for row in rows)
     if further:
-        return str(len(rows))
+        return f"{len(rows)} {'other' if len(rows) == 1 else 'others'}"
     return f"all {challengers} learners" if len(rows) == challengers else f"{len(rows)} of {challengers} learners"
 
 
