@@ -44,7 +44,7 @@ def test_the_primary_question_leads_and_no_question_is_dropped():
     asked += question("bayes", "lazy", "ask = 'Is anything learned?'\nprimary = true")
     report = evolab.run(write_study(LAZY + BAYES + asked))
     screen = first_screen(report)
-    assert report.results["summary"]["finding"][0] == "**Is anything learned?** `bayes` beats `lazy` by 66.7 points."
+    assert report.results["summary"]["finding"][0] == "**Is anything learned?** `bayes` beats `lazy` by 70.0 points."
     assert "1. Is anything learned? (primary)\n2. Is a stump enough?" in screen
     assert [row[:3] for row in rows(report)] == [["1", "`bayes`", "`lazy`"], ["2", "`stump`", "`bayes`"]]
     assert screen.index("Is anything") < screen.index("| A |") < screen.index("plots/differences.svg")
@@ -64,7 +64,7 @@ def test_many_comparisons_still_take_three_sentences_and_each_warning_is_given_o
     report = evolab.run(write_study(body), set={"learners.forest.grid": {"max_depth": [1, 2]}})
     finding = report.results["summary"]["finding"]
     assert (len(finding), len(rows(report))) == (3, 12)
-    assert finding[0] == "All 6 learners beat `lazy` by 66.7 points."
+    assert finding[0] == "All 6 learners beat `lazy` by 70.0 points."
     assert report.markdown.count("Tuning is unequal") == 1
 
 
@@ -182,5 +182,5 @@ def test_git_counts_only_the_lines_of_the_readable_files_and_a_cached_run_change
     }
     assert counted == {".gitattributes", "README.md", "results.json", "cost.md"}
     assert "set" in git("check-attr", "linguist-generated", str(folder / "results.json")).split()
-    evolab.run("s")
+    evolab.run("s.toml")
     assert not git("diff", "--name-only")

@@ -46,9 +46,9 @@ def _print_table(console: Console, summary: Summary) -> None:
     words = [max(len(word) for cell in column for word in cell.split() or [""]) for column in columns]
     gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= console.width else 1
     while sum(widths) + gap * (len(widths) - 1) > console.width and max(widths) > 1:
-        # Cells wrap between their words before any word is broken.
-        spare = [width - word for width, word in zip(widths, words, strict=True)]
-        widths[spare.index(max(spare)) if max(spare) > 0 else widths.index(max(widths))] -= 1
+        # Cells wrap between their words, the last column first, before any word is broken.
+        roomy = [place for place, width in enumerate(widths) if width > words[place]]
+        widths[roomy[-1] if roomy else widths.index(max(widths))] -= 1
 
     def line(cells: list[str], style: str = "") -> Table:
         last = len(cells) - 1

@@ -110,15 +110,17 @@ def legend(analysis: Analysis, rows: list[Row]) -> str:
     text += f"and the margin is {_margin(margin, metric)}."
     levels = {bool(row.question and row.question.primary): comparison.level for row, comparison in compared}
     if len(levels) > 1 and levels[True] != levels[False]:
-        text += f" Intervals are 95% for the primary question, and {level(levels[False])} for the others."
+        text += f" Intervals are 95% for the primary question, and {level(levels[False])} for the exploratory ones."
     elif levels.get(False, 0) > 0.95:
         text += (
             " Intervals allow for the number of comparisons."
             if analysis.answers
             else " Intervals allow for picking the best."
         )
-    if any(_cost(analysis, row) != "–" for row, _ in compared):
-        text += " Cost is A's operations as a multiple of B's."
+    costs = {_cost(analysis, row) for row, _ in compared} - {"–"}
+    if costs:
+        training = ", and in brackets for training" if any("(" in cost for cost in costs) else ""
+        text += f" Cost is A's operations as a multiple of B's, for one prediction{training}."
     return text
 
 
@@ -185,7 +187,7 @@ def _cost(analysis: Analysis, row: Row) -> str:
     if not predicting:
         return "–"
     if training and not 1 / SAME_COST <= training / predicting <= SAME_COST:
-        return f"{times(predicting)}, training {times(training)}"
+        return f"{times(predicting)} ({times(training)})"
     return times(predicting)
 
 
