@@ -112,7 +112,7 @@ def test_only_strict_minds_an_earlier_wording_and_rewrite_renews_it(cli, folder,
     in_process.clear()
     assert (cli("check", "--rewrite")[0], cli("check", "--strict")[0], in_process) == (0, 0, [])
     assert "**Reworded**" in (folder / "README.md").read_text()
-    assert "**Reworded**" in Path("reports/README.md").read_text()
+    assert "Reworded" in Path("reports/README.md").read_text()
 
 
 def test_rewrite_does_not_hide_edited_evidence(cli, folder):

@@ -86,6 +86,26 @@ def test_an_undecided_comparison_says_what_is_known():
     assert "- `twin` against `stump`: any gain is below " in first_screen(report)
 
 
+def test_a_question_whose_learner_has_no_result_keeps_its_row():
+    body = "[learners.transfer]\nbackbone = 'vgg19.tv_in1k'\n" + question("transfer", "stump")
+    report = evolab.run(write_study(body))
+    assert rows(report) == [["`transfer`", "`stump`", "–", "–", "–", "no result"]]
+    assert report.results["summary"]["finding"][0] == "There is no answer, for lack of a result from `transfer`."
+    assert "differences.svg" not in report.markdown
+
+
+def test_a_question_under_a_leaky_protocol_alone_is_flagged():
+    report = evolab.run(write_study(question("forest", "stump"), protocol="kind = 'duplicated'\nrepeats = 2"))
+    assert "The rows under `cv` measure memory" in first_screen(report)
+
+
+def test_a_learning_curve_without_questions_sets_each_sizes_best_against_the_rest():
+    report = evolab.run(write_study(BAYES, protocol=CURVE))
+    best = [f"`{found['best']}`" for found in report.results["protocols"].values()]
+    assert [row[0] for row in rows(report)] == [name for name in best for _ in range(2)]
+    assert "has the highest accuracy at 3 images a class" in report.results["summary"]["finding"][0]
+
+
 def test_a_leaky_protocol_is_set_beside_the_honest_one_in_the_finding():
     report = evolab.run(write_study("[protocols.paper]\nkind = 'duplicated'\nrepeats = 2"))
     assert re.fullmatch(

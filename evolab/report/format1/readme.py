@@ -83,7 +83,7 @@ def _lead(stated: Stated, claim: str, difference: str, level: str, low: str, hig
 
 
 def _advised(stated: Stated, name: str) -> bool:
-    return "advised" not in stated.figures or name == code(stated.figures["advised"])
+    return name == code(stated.figures.get("advised", stated.figures["best"]))
 
 
 def _scores(stated: Stated, table: str) -> bool:

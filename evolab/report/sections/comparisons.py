@@ -1,5 +1,6 @@
 """The table and the plot of the first screen, with a row a comparison."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -162,8 +163,7 @@ def _heading(rows: list[Row], row: Row) -> str:
 
 def _usual(rows: list[Row]) -> tuple[str, float]:
     """The metric and margin of most rows."""
-    terms = [(row.metric, row.margin) for row in rows]
-    return max(terms, key=terms.count)
+    return Counter((row.metric, row.margin) for row in rows).most_common(1)[0][0]
 
 
 def _margin(margin: float, metric: str) -> str:
