@@ -1,10 +1,12 @@
 """The front door: from a study's name to its written report."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from evolab.deciding import parse_budget, run_until_decided, why_it_stopped
 from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError, unknown
 from evolab.report.folder.contents import report_files
@@ -25,6 +27,9 @@ from evolab.study.runner import Run
 from evolab.study.scheduling import require_workers
 from evolab.study.sources import plugin_paths
 
+DEFAULT_BUDGET = "10m"
+REPORT_SECONDS = 3  # of a budget, kept for writing the report
+
 
 def run(
     study: str | Path,
@@ -36,12 +41,23 @@ def run(
     seed: int | None = None,
     quick: bool = False,
     confirm: bool = False,
+    until_decided: bool = False,
+    budget: str | float | None = None,
     device: str = "auto",
     jobs: int | None = None,
     ray: str | None = None,
     force: bool = False,
 ) -> Report:
-    """Run a study by name or file and write its report. The keywords are the command line's options."""
+    """Run a study by name or file and write its report. The keywords are the command line's options.
+
+    With `until_decided`, learners whose questions are open get further repeats, seeds or draws, until the whole run
+    has taken `budget` (ten minutes by default).
+    """
+    if budget is not None and not until_decided:
+        raise InputError("--budget limits the further fits of --until-decided. Add that option, or leave --budget out.")
+    if confirm and until_decided:
+        raise InputError("The sealed hold-out is evaluated once, so --confirm cannot run --until-decided.")
+    deadline = time.monotonic() + parse_budget(DEFAULT_BUDGET if budget is None else budget) - REPORT_SECONDS
     options = Options(
         None if data is None else data_name(data), id_list(only), override_list(set), seed, quick, confirm
     )
@@ -63,6 +79,9 @@ def run(
         planned = Run(file, inputs, device)
         say(f"{file.name}: {len(planned.plan.tasks)} trials, {len(planned.cached)} of them cached.")
         planned.complete(executor)
+        if until_decided:
+            planned, cut_short = run_until_decided(planned, executor, deadline)
+            say(why_it_stopped(cut_short))
     folder = destination(file, stand_in, out, force)  # another study may have written there meanwhile
     return publish(planned, final_folder(planned, folder, force), force)
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -26,6 +26,12 @@ def study(
     seed: o.Seed = None,
     quick: o.Quick = False,
     confirm: o.Confirm = False,
+    until_decided: Annotated[
+        bool, Option("--until-decided", help="Add repeats, seeds or draws while they may decide a question.")
+    ] = False,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="When --until-decided stops, such as 90s or 1h. [default: 10m]")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the trials, and those cached; train nothing.")] = False,
     check: Annotated[bool, Option("--check", help="Exit 1 if the report is out of date; train nothing.")] = False,
     device: o.Device = "auto",
@@ -47,8 +53,9 @@ def study(
     if dry_run:
         _print_plan(lab.planned_run(name, options, device))
         return
-    asked = {"data": data, "out": out, "only": only, "set": changes or [], "seed": seed, "quick": quick}
-    report = lab.run(name, **asked, confirm=confirm, device=device, jobs=jobs, ray=ray, force=force)  # type: ignore[arg-type]
+    asked: dict[str, Any] = {"data": data, "out": out, "only": only, "set": changes or [], "seed": seed, "quick": quick}
+    asked |= {"confirm": confirm, "until_decided": until_decided, "budget": budget}
+    report = lab.run(name, **asked, device=device, jobs=jobs, ray=ray, force=force)
     _print_report(report)
     raise Exit(not report.complete)
 

@@ -1,55 +1,39 @@
 """Cutting a study down until it fits its time."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from evolab.errors import InputError
 from evolab.quick.pilot import PILOT_EPOCHS, Cost
 
 FULL_EPOCHS, FAIR_EPOCHS, LEAST_EPOCHS = 60, 20, 8
 PLENTY_OF_ROWS = 2000
 LEAST_PER_CLASS = 10
-UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
 @dataclass(frozen=True)
 class Choice:
-    repeats: int
     per_class: int
     epochs: int = FULL_EPOCHS
     dropped: tuple[str, ...] = ()
-
-
-def parse_budget(budget: str | float) -> float:
-    """Seconds, from "90s", "5m", "1.5h" or a number of seconds."""
-    match = re.fullmatch(r"(\d+\.?\d*) *(s|sec|seconds?|m|min|minutes?|h|hours?)?", str(budget).strip().lower())
-    if not match:
-        raise InputError(f"Cannot read the budget {budget!r}. Write it as 90s, 5m or 1h.")
-    seconds = float(match[1]) * UNITS[(match[2] or "s")[0]]
-    if seconds < 15:
-        raise InputError(f"A budget of {seconds:g} s is too short to start the workers. Give at least 15s, or say 5m.")
-    return seconds
 
 
 def fit_budget(
     costs: dict[str, Cost],
     feature_seconds: float,
     class_counts: Sequence[int],
-    repeats: int,
     optional: Sequence[str],
     available: float,
 ) -> Choice:
-    """Give up, in this order: repeats, spare epochs, spare rows, more epochs, `optional` learners, more rows."""
+    """Give up, in this order: spare epochs, spare rows, more epochs, `optional` learners, more rows."""
 
     def rows(choice: Choice) -> int:
         return sum(min(count, choice.per_class) for count in class_counts)
 
     def seconds(name: str, choice: Choice) -> float:
         cost, share = costs[name], rows(choice) / sum(class_counts)
-        return choice.repeats * (cost.fixed + cost.scaling * share * (choice.epochs / PILOT_EPOCHS) ** cost.by_epoch)
+        return cost.fixed + cost.scaling * share * (choice.epochs / PILOT_EPOCHS if cost.by_epoch else 1)
 
-    choice = Choice(repeats, max(class_counts))
+    choice = Choice(max(class_counts))
     while True:
         features = feature_seconds * rows(choice) / sum(class_counts)
         kept = [name for name in costs if name not in choice.dropped]
@@ -58,9 +42,7 @@ def fit_budget(
         fewer_rows = replace(choice, per_class=max(LEAST_PER_CLASS, int(0.85 * choice.per_class)))
         fewer_epochs = replace(choice, epochs=max(LEAST_EPOCHS, int(0.8 * choice.epochs)))
         can_thin, spare = choice.per_class > LEAST_PER_CLASS, [name for name in kept if name in optional]
-        if choice.repeats > 1:
-            choice = replace(choice, repeats=choice.repeats - 1)
-        elif choice.epochs > FAIR_EPOCHS:
+        if choice.epochs > FAIR_EPOCHS:
             choice = fewer_epochs
         elif can_thin and (rows(choice) > PLENTY_OF_ROWS or features > 0.6 * available):
             choice = fewer_rows

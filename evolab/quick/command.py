@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from evolab.data.named.catalogue import NAMED
+from evolab.deciding import parse_budget, run_until_decided, why_it_stopped
 from evolab.devices import resolve_device
 from evolab.errors import InputError
 from evolab.folders import numbered
-from evolab.lab import check_machine, final_folder, local_pool, publish
-from evolab.quick.budget import FAIR_EPOCHS, fit_budget, parse_budget
+from evolab.lab import REPORT_SECONDS, check_machine, final_folder, local_pool, publish
+from evolab.quick.budget import FULL_EPOCHS, fit_budget
 from evolab.quick.draft import FOLDS, Draft, possible_folds, protocol_for, relative_name
 from evolab.quick.lineups import Tables, add_learner, add_question, default_lineup
 from evolab.quick.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
@@ -30,7 +31,6 @@ from evolab.study.runner import OUT_OF_TIME, Run
 
 PLANNED_SHARE = 0.85  # of the time left; estimates err, and workers idle at the end
 LAST_CALL = 1.1  # of the budget: what still runs then is left out
-REPORT_SECONDS = 3
 
 
 def compare(
@@ -72,7 +72,7 @@ def compare(
         draft.check_replaceable()
 
     images, tables = inputs.dataset.images.ndim == 4, Tables()
-    protocol, settings, repeats = protocol_for(inputs)
+    protocol, settings = protocol_for(inputs)
     draft.table = {"title": f"Which learner for {inputs.dataset.name}?"} | draft.table
     draft.table |= {"protocols": {protocol: settings}, "learners": tables}
     if a and b:
@@ -83,22 +83,20 @@ def compare(
     automatic = not tables
     tables |= default_lineup(images) if automatic else {}
     _apply(draft, changes)
-    if any(change.startswith("protocols.") for change in changes):
-        repeats = 1
     if settings.get("folds", FOLDS) < FOLDS:
         draft.note(f"The smallest class has too few separate images or groups for more than {settings['folds']} folds.")
     lineup = list(draft.table["learners"])
     Run(draft.file, inputs, device)  # refuses what cannot be split, before any time is spent
 
     with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
-        thinned = _cut_to_budget(draft, inputs, device, pool, repeats, automatic, start, seconds)
+        thinned = _cut_to_budget(draft, inputs, device, pool, automatic, start, seconds)
         if not thinned:
-            run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
+            run = _run(draft, inputs, device, pool, start, seconds)
     if thinned:
         inputs = load_inputs(draft.file)
         _fit_folds(draft, inputs)
         with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
-            run = _run(draft, inputs, device, pool, start + LAST_CALL * seconds)
+            run = _run(draft, inputs, device, pool, start, seconds)
     folder = final_folder(run, folder, force, [name for name in lineup if name not in draft.table["learners"]])
     draft.path = folder / draft.path.name
     run.file = draft.file
@@ -112,7 +110,6 @@ def _cut_to_budget(
     inputs: Inputs,
     device: str,
     pool: Executor,
-    repeats: int,
     automatic: bool,
     start: float,
     seconds: float,
@@ -146,15 +143,13 @@ def _cut_to_budget(
     optional = [name for name in list(costs)[1:] if "match" in learners[name] or not asked]
     available = PLANNED_SHARE * pool.slots * (start + seconds - REPORT_SECONDS - time.monotonic())
     counts = inputs.audit.class_counts
-    choice = fit_budget(costs, feature_seconds, counts, repeats, optional, available)
+    choice = fit_budget(costs, feature_seconds, counts, optional, available)
 
     draft.drop(choice.dropped, too_long)
     networks = [name for name in networks if name in draft.table["learners"]]
     _apply(draft, [f"learners.{name}.epochs={choice.epochs}" for name in networks])
-    if networks and choice.epochs < FAIR_EPOCHS:
-        draft.note(f"The budget allowed only {choice.epochs} epochs for {', '.join(networks)}.")
-    if choice.repeats > 1:
-        _apply(draft, [f"protocols.cv.repeats={choice.repeats}"])
+    if networks and choice.epochs < FULL_EPOCHS:
+        draft.note(f"The budget allowed {choice.epochs} of the usual {FULL_EPOCHS} epochs for {', '.join(networks)}.")
     if choice.per_class >= max(counts):
         return False
     tested = float(inputs.layout.official_test.mean())
@@ -172,7 +167,19 @@ def _fit_folds(draft: Draft, inputs: Inputs) -> None:
         settings["folds"] = min(settings["folds"], possible_folds(inputs.layout))
 
 
-def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: float) -> Run:
+def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, start: float, seconds: float) -> Run:
+    """The first round, and then further ones while they may decide the answer."""
+    run = _first_round(draft, inputs, device, pool, start + LAST_CALL * seconds)
+    run, cut_short = run_until_decided(run, pool, start + seconds - REPORT_SECONDS)
+    draft.table = run.file.table
+    if cut_short:
+        draft.note(why_it_stopped(cut_short))
+    else:
+        say(why_it_stopped(cut_short))
+    return run
+
+
+def _first_round(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: float) -> Run:
     run = Run(draft.file, inputs, device)
     say(
         f"Running {', '.join(draft.table['learners'])}: {len(run.plan.tasks)} trials, {len(run.cached)} of them cached."

@@ -88,15 +88,15 @@ class Draft:
         return tomli_w.dumps(with_none_words(self.table))
 
 
-def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any], int]:
-    """Its name, its table, and the repeats that it could put to use."""
+def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any]]:
+    """Its name and its table, before any further fits."""
     layout = inputs.layout
     if layout.official_test.any():
-        return "test", {"kind": "fixed", "seeds": 3}, 1
+        return "test", {"kind": "fixed", "seeds": 3}
     if len(layout.labels) > KFOLD_ROWS:
-        return "holdout", {"kind": "holdout", "seeds": 3}, 1
+        return "holdout", {"kind": "holdout", "seeds": 3}
     folds = possible_folds(layout)
-    return "cv", {"kind": "kfold", "folds": folds, "repeats": 1}, 3 if len(layout.labels) < 1000 else 1
+    return "cv", {"kind": "kfold", "folds": folds, "repeats": 1}
 
 
 def possible_folds(layout: Layout) -> int:

@@ -34,8 +34,8 @@ def outlook(analysis: Analysis, protocol: str, a: str, b: str, comparison: Compa
         return Outlook(comparison, rounds, most)
     table = table_of(protocol)
     largest = evidence.record.protocols[evidence.study.points_of(table)[-1]].train_sizes[0]
-    most = most_draws(evidence.study, table, evidence.layout, most)
-    return Outlook(comparison, rounds, most, largest / findings.facts.test_sizes[rounds - 1])
+    possible = most_draws(evidence.study, table, evidence.layout, most)
+    return Outlook(comparison, rounds, most, possible, largest / findings.facts.test_sizes[rounds - 1])
 
 
 def advice(analysis: Analysis, protocol: str, a: str, b: str, comparison: Comparison) -> Advice | None:

@@ -124,14 +124,16 @@ def _compare(design: Design, a: Results, b: Results, metric: str, margin: float,
     design = design.first(splits)
     first, second = (contributions(design, results[:splits], metric) for results in (a, b))
     luck = luck_of(design, first.cells, second.cells)
-    luck = replace(luck, images=luck.images + _unseen(first, metric, design.classes))
+    worst = math.log(design.classes) if metric == "log_loss" else 1.0
+    unseen = _unseen(np.bincount(design.cells[1], first.cells - second.cells), worst / (first.observations + 2))
+    luck = replace(luck, images=luck.images + unseen)
     return Comparison(first.value - second.value, level, margin, metric, luck, first.observations, splits == 1)
 
 
-def _unseen(side: Contributions, metric: str, classes: int) -> float:
-    """The variance of two more images, of which each learner gets one wrong, or for a loss guesses it blindly.
+def _unseen(by_unit: np.ndarray, whole: float) -> float:
+    """The variance of two more images, one in favour of each learner (Bonett and Price).
 
-    Learners that agree on a few images have not shown that they agree everywhere (Bonett and Price).
+    Learners that agree on a few images have not shown that they agree everywhere. The two weigh as much as the
+    typical disagreement, among which one of a `whole` image is counted.
     """
-    cost = math.log(classes) if metric == "log_loss" else 1.0
-    return 2 * (cost / (side.observations + 2)) ** 2
+    return 2 * float(np.sum(by_unit**4) + whole**4) / float(np.sum(by_unit**2) + whole**2)

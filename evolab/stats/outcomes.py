@@ -20,7 +20,7 @@ class Outcomes:
     loss: np.ndarray  # float16, -log of the true class's probability
     rank: np.ndarray  # uint8, the true class's place: 0 exactly where it is `predicted`, at most 255
 
-    def where(self, kept: np.ndarray) -> "Outcomes":
+    def where(self, kept: np.ndarray | slice) -> "Outcomes":
         """The outcomes of the `kept` images alone."""
         return Outcomes(*(array[:, kept] for array in vars(self).values()))
 

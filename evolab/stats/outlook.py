@@ -9,7 +9,8 @@ from evolab.stats.comparison import Comparison
 
 LIKELY = 0.8  # advice names the least that decides a question with this chance
 WORTH_TRYING = 0.1  # below this chance, more fits count as no help
-CAUTION = 2.0  # a verdict is firm if it stands with the variance that more fits would remove taken this many times
+CAUTION = 3.0  # a verdict is firm if it stands with the variance that more fits would remove taken this many times
+PRIOR = 1.0  # the variance of the true gaps behind open questions, in variances of their estimates
 MOST_IMAGES = 1000  # times those at hand; no advice goes beyond
 
 
@@ -28,56 +29,66 @@ class Outlook:
     comparison: Comparison
     rounds: int
     most: int
+    possible: float = math.inf  # the rounds that the images at hand allow
     shrinkage: float = 0.0  # the share of the test images that each further round takes away, as draws do
 
     @property
     def firm(self) -> bool:
         """Whether it is decided so clearly that fitting may stop. Stopping at the first verdict would favour flukes."""
         found = self.comparison
-        cautious = replace(found.luck, noise=CAUTION * found.luck.noise, fits=CAUTION * found.luck.fits)
+        cautious = replace(found.luck.after(fits=1 / CAUTION), fit_freedom=found.luck.fit_freedom)
         return not found.single_seed and replace(found, luck=cautious).verdict != "undecided"
 
     @property
     def best_chance(self) -> float:
         """The chance that more fits alone give a verdict."""
-        return max((self.chance(rounds) for rounds in self._more_rounds()), default=0.0)
+        return max((self.chance(rounds) for rounds in self._more_rounds(self.possible)), default=0.0)
 
     @property
     def open(self) -> bool:
         """Whether more fits are called for."""
-        if self.rounds >= self.most or self.firm:
+        if self.rounds >= min(self.most, self.possible) or self.firm:
             return False
-        return self.comparison.single_seed or self.best_chance >= WORTH_TRYING
+        # It takes a second round to show how much of the luck is the fits'.
+        return self.rounds == 1 or self.best_chance >= WORTH_TRYING
+
+    @property
+    def next_rounds(self) -> int:
+        """The rounds at the next look. Doubling keeps the looks few."""
+        return int(min(self.most, self.possible, 2 * self.rounds))
 
     def chance(self, rounds: int, images: float = 1.0) -> float:
         """The chance of a verdict with `rounds` in all and `images` times the test images.
 
-        The later estimate holds the present one, so it differs from it by just the luck that is removed.
+        The later estimate holds the present one, and differs from it by just the luck that is removed. A gap that
+        is too small to be decided is likely to have been measured too large, so the forecast leans toward zero.
         """
         found = self.comparison
         later = found.luck.after(rounds / self.rounds, max(0.01, images - self.shrinkage * (rounds - self.rounds)))
-        radius, moved = later.radius(found.level), math.sqrt(max(found.luck.variance - later.variance, 1e-18))
+        now, radius = found.luck.variance, later.radius(found.level)
+        kept = min(1.0, (PRIOR * now + later.variance) / (PRIOR * now + now))
+        expected, moved = kept * found.difference, math.sqrt(max(kept * (now - later.variance), 1e-18))
         inner = min(radius, max(0.0, found.margin - radius))  # a smaller gap is equivalent, and one past radius real
 
         def within(bound: float) -> float:
-            return float(ndtr((bound - found.difference) / moved) - ndtr((-bound - found.difference) / moved))
+            return float(ndtr((bound - expected) / moved) - ndtr((-bound - expected) / moved))
 
         return 1 - within(radius) + within(inner)
 
     def remedy(self) -> Remedy | None:
         """More fits if they will probably do, or else the fewest more images. None if nothing within reach will."""
-        for rounds in self._more_rounds():
+        for rounds in self._more_rounds(self.possible):
             if self.chance(rounds) >= LIKELY:
                 return Remedy(rounds, 1.0)
         images = 1.1
         while images <= MOST_IMAGES:
             # Fits are cheap beside images, but are advised only as far as they are needed.
-            for rounds in (self.rounds, *self._more_rounds()):
+            for rounds in (self.rounds, *self._more_rounds(math.inf)):
                 if self.chance(rounds, images) >= LIKELY:
                     return Remedy(rounds, images)
             images *= 1.1
         return None
 
-    def _more_rounds(self) -> list[int]:
-        steps = {min(self.most, math.ceil(self.rounds * 1.25**step)) for step in range(1, 32)}
+    def _more_rounds(self, possible: float) -> list[int]:
+        steps = {int(min(self.most, possible, math.ceil(self.rounds * 1.25**step))) for step in range(1, 32)}
         return sorted(rounds for rounds in steps if rounds > self.rounds)

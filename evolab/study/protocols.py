@@ -50,6 +50,7 @@ class Splits:
     settings: dict[str, float]
     splits: list[Split]
     learners: dict[str, int]  # each runs on this many of the first splits
+    splits_a_round: int = 1  # the folds of one repeat
 
 
 def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str, Splits]:
@@ -95,8 +96,8 @@ def _protocol_splits(study: Study, name: str, layout: Layout, pool: np.ndarray) 
     if kind != "draws":
         partitions = _partitions(kind, settings | {ROUNDS[kind]: most}, layout, pool, study.seed)
         splits = [Split(*rows, derive_seed(study.seed, kind, index)) for index, rows in enumerate(partitions)]
-        counts = {learner: len(splits) * own // most for learner, own in rounds.items()}
-        return {name: Splits(kind, settings, splits, counts)}
+        each = len(splits) // most
+        return {name: Splits(kind, settings, splits, {learner: each * own for learner, own in rounds.items()}, each)}
 
     draws = _draws(protocol, layout, pool, study.seed, most)
     if len(draws) < most:

@@ -10,7 +10,7 @@ from PIL import Image
 
 import evolab
 from benchmarks.processes import report_bytes
-from evolab.quick.budget import Choice, fit_budget, parse_budget
+from evolab.quick.budget import Choice, fit_budget
 from evolab.quick.lineups import add_learner, add_question
 from evolab.quick.pilot import Cost
 from tests.small import write_study
@@ -132,18 +132,16 @@ def test_one_question_gets_its_fair_controls():
     assert tables[add_learner(tables, "stacking(cnn + 2xmlp)")]["members"][1] == {"of": "mlp", "count": 2}
 
 
-def test_a_smaller_budget_gives_up_repeats_then_epochs_then_rows_then_learners():
+def test_a_smaller_budget_gives_up_epochs_then_rows_then_learners():
     costs = {"transfer": Cost(1, 0), "cnn": Cost(0, 10, by_epoch=True), "xgboost": Cost(0, 100)}
 
     def choice(seconds):
-        return fit_budget(costs, 20, [2000, 2000], 3, ["cnn", "xgboost"], seconds)
+        return fit_budget(costs, 20, [2000, 2000], ["cnn", "xgboost"], seconds)
 
-    assert choice(1000) == Choice(3, 2000, 60)
-    assert choice(330) == Choice(1, 2000, 60)
-    assert choice(230) == Choice(1, 2000, 30)
+    assert choice(330) == Choice(2000, 60)
+    assert choice(230) == Choice(2000, 30)
     assert (choice(120).per_class < 2000, choice(120).dropped) == (True, ())
     assert choice(30).dropped == ("xgboost",)
-    assert [parse_budget(text) for text in ("90", "5m", "1.5 h")] == [90, 300, 5400]
 
 
 def test_what_the_deadline_cuts_off_is_named_and_left_out_of_the_saved_study(project, monkeypatch):

@@ -1,0 +1,169 @@
+"""Running a study until its questions are decided: further fits, and only for the learners that need them."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import mean
+
+import msgspec
+
+from evolab.errors import InputError
+from evolab.report.advice import outlook
+from evolab.report.analysis import Analysis, analyse
+from evolab.report.collect import collect
+from evolab.report.markup import listing
+from evolab.stats.comparison import Comparison
+from evolab.study.definition import table_of
+from evolab.study.files import StudyFile, study_from
+from evolab.study.jobs import Executor
+from evolab.study.options import Options
+from evolab.study.plan import parts_of
+from evolab.study.progress import say
+from evolab.study.protocols import ROUNDS
+from evolab.study.runner import OUT_OF_TIME, Run
+from evolab.study.specs import IMPORTED
+
+UNITS = {"s": 1, "m": 60, "h": 3600}
+SLOWER = 1.15  # than the trials' own times suggest: workers idle at the end of a step
+
+Rounds = dict[tuple[str, str], int]
+"""The repeats, seeds or draws by protocol table and learner."""
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    """A comparison that further fits may decide."""
+
+    table: str
+    a: str
+    b: str
+    rounds: int  # that both sides have
+    wanted: int
+
+    def __str__(self) -> str:
+        return f"{self.a} against {self.b}"
+
+
+def parse_budget(budget: str | float) -> float:
+    """Seconds, from "90s", "5m", "1.5h" or a number of seconds."""
+    match = re.fullmatch(r"(\d+\.?\d*) *(s|sec|seconds?|m|min|minutes?|h|hours?)?", str(budget).strip().lower())
+    if not match:
+        raise InputError(f"Cannot read the budget {budget!r}. Write it as 90s, 5m or 1h.")
+    seconds = float(match[1]) * UNITS[(match[2] or "s")[0]]
+    if seconds < 15:
+        raise InputError(f"A budget of {seconds:g} s is too short to start the workers. Give at least 15s, or say 5m.")
+    return seconds
+
+
+def run_until_decided(run: Run, executor: Executor, deadline: float) -> tuple[Run, list[str]]:
+    """Extend a completed run step by step, until no question is open or `deadline` (by time.monotonic) is near.
+
+    Returns the extended run, whose file says how far each learner got, and the comparisons that the time cut short.
+    """
+    while run.trials and (questions := open_questions(run)):
+        try:
+            step = _affordable(run, questions, (deadline - time.monotonic()) * executor.slots / SLOWER)
+        except InputError as error:  # a limit on the study's size
+            say(f"No further fits are added. {error}")
+            break
+        if not step:
+            return run, list(dict.fromkeys(map(str, questions)))
+        further = _extended(run, step)
+        say(f"{len(questions)} of the comparisons may still change. {_described(run, step)}")
+        further.complete(executor, deadline)
+        if OUT_OF_TIME in further.failures.values():
+            return run, list(dict.fromkeys(map(str, questions)))
+        run = further
+    return run, []
+
+
+def why_it_stopped(cut_short: list[str]) -> str:
+    """A sentence on the end of `run_until_decided`."""
+    if cut_short:
+        return f"The budget ended while more fits could still have changed {listing(cut_short)}."
+    return "Every comparison is decided, or is beyond the help of more fits."
+
+
+def open_questions(run: Run) -> list[OpenQuestion]:
+    """The most urgent first: the primary question, then the undecided ones, then those likeliest to get a verdict."""
+    analysis, ranked = analyse(collect(run)), []
+    for protocol, a, b, comparison, primary in _comparisons(analysis):
+        if any(part.kind == IMPORTED for name in (a, b) for part in run.specs[name].walk()):
+            continue  # evolab cannot fit these
+        forecast = outlook(analysis, protocol, a, b, comparison)
+        if forecast.open:
+            question = OpenQuestion(table_of(protocol), a, b, forecast.rounds, forecast.next_rounds)
+            ranked.append(((primary, comparison.verdict == "undecided", forecast.best_chance), question))
+    return [question for _, question in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _comparisons(analysis: Analysis) -> Iterator[tuple[str, str, str, Comparison, bool]]:
+    """The study's own. One without questions asks which learner is best."""
+    for answer in analysis.answers:
+        if answer.comparison:
+            yield answer.protocol, answer.a, answer.question.b, answer.comparison, answer.question.primary
+    for protocol, findings in analysis.protocols.items():
+        if findings.winner and not analysis.answers:
+            for rival, comparison in findings.winner.comparisons.items():
+                yield protocol, findings.winner.best, rival, comparison, False
+
+
+def _affordable(run: Run, questions: list[OpenQuestion], seconds: float) -> Rounds:
+    """For each question in turn, as many of its wanted rounds as still fit into `seconds` of the workers' time."""
+    everything: Rounds = {}
+    for question in questions:
+        everything = _raised(everything, question, question.wanted)
+    planned = _extended(run, everything)
+    times: dict[str, list[float]] = {}
+    for key, trial in run.trials.items():
+        times.setdefault(run.plan.owners[key], []).append(trial.seconds)
+    usual = {owner: mean(own) for owner, own in times.items()}
+
+    def cost(step: Rounds) -> float:
+        keys = set()
+        for (table, name), rounds in step.items():
+            for protocol in run.file.study.points_of(table):
+                runs = planned.plan.runs[protocol][name][: rounds * planned.protocols[protocol].splits_a_round]
+                keys |= {part.key for replicas in runs for task in replicas for part in parts_of(task)}
+        return sum(usual.get(planned.plan.owners[key], 0.0) for key in keys - planned.trials.keys())
+
+    step: Rounds = {}
+    for question in questions:
+        steps = (_raised(step, question, rounds) for rounds in range(question.wanted, question.rounds, -1))
+        step = next((raised for raised in steps if cost(raised) <= seconds), step)
+    return step
+
+
+def _raised(step: Rounds, question: OpenQuestion, rounds: int) -> Rounds:
+    sides = [(question.table, question.a), (question.table, question.b)]
+    return step | {side: max(rounds, step.get(side, 0)) for side in sides}
+
+
+def _extended(run: Run, step: Rounds) -> Run:
+    file = run.file
+    for table in dict.fromkeys(table for table, _ in step):
+        known = file.study.protocols[table].extended
+        raised = {name: max(rounds, known.get(name, 0)) for (own, name), rounds in step.items() if own == table}
+        file = _with_extension(file, table, known | raised)
+    further = Run(file, run.inputs, run.device)
+    further.failures = dict(run.failures)
+    return further
+
+
+def _with_extension(file: StudyFile, table: str, rounds: dict[str, int]) -> StudyFile:
+    """The file as the command in its report will read it."""
+    key = f"protocols.{table}.extended"
+    counts = ",".join(f"{name}={rounds[name]}" for name in file.study.learners if name in rounds)
+    change = f"{key}={{{counts}}}"
+    changed = study_from(file.table, file.path, Options(set=[change]), file.source)
+    others = [each for each in file.options.set if not each.strip().startswith(key)]
+    return replace(changed, options=msgspec.structs.replace(file.options, set=[*others, change]))
+
+
+def _described(run: Run, step: Rounds) -> str:
+    names: dict[str, list[str]] = {}
+    for (table, name), rounds in step.items():
+        word = ROUNDS[run.protocols[run.file.study.points_of(table)[0]].kind]
+        names.setdefault(f"{rounds} {word}", []).append(name)
+    return "Going on to " + "; ".join(f"{count} for {', '.join(own)}" for count, own in names.items()) + "."
