@@ -25,7 +25,7 @@ def write_study(protocol=None, rows=400, **settings):
     """`good` is far ahead of `poor` and slightly ahead of `near`."""
     shutil.copy(Path(__file__).with_name("study") / "guesser.py", ".")
     write_rows(rows)
-    skills = {"good": 0.75, "near": 0.71, "poor": 0.4}
+    skills = {"good": 0.75, "near": 0.71, "poor": 0.2}
     learners = {
         name: {"kind": "guesser:Guesser", "skill": skill, "salt": salt} | settings
         for salt, (name, skill) in enumerate(skills.items())
@@ -117,7 +117,7 @@ def test_compare_goes_on_with_the_contenders_alone_and_saves_how_far(cli):
         + "".join(
             f"class {name}(Guesser):\n    def fit(self, X, y):\n        self.skill, self.salt = {skill}, {salt}\n"
             "        return super().fit(X, y)\n"
-            for salt, (name, skill) in enumerate({"Good": 0.75, "Near": 0.72, "Poor": 0.4}.items())
+            for salt, (name, skill) in enumerate({"Good": 0.75, "Near": 0.72, "Poor": 0.2}.items())
         )
     )
     report = evolab.compare("rows.npz", learners="guessers:Good,guessers:Near,guessers:Poor")

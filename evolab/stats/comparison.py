@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from evolab.errors import InputError
-from evolab.stats.contributions import Contributions, contributions
+from evolab.stats.contributions import contributions
 from evolab.stats.design import Design, Results
 from evolab.stats.luck import Luck, luck_of
 

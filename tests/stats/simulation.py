@@ -1,27 +1,25 @@
-"""Error rates of the intervals and verdicts, by seeded simulation: `python -m benchmarks.statistics`.
+"""Simulated learners, whose true scores are known. `benchmarks/statistics` does the same with real ones.
 
 A simulated model gets an image right when a normal score is positive. The score adds the learner's skill, the
 image's difficulty for all learners, its difficulty for this learner, the luck of the fit and noise. Under k-fold
 the luck of a fit is partly a sum over its training images, so overlapping folds are correlated as real ones are.
 """
 
-import argparse
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import expit, ndtr, ndtri, stdtrit
+from scipy.special import expit, ndtr, ndtri
 
 from evolab.stats.comparison import compare
 from evolab.stats.design import Design
 from evolab.stats.intervals import estimate
-from evolab.stats.metrics import METRICS, scores
 from evolab.stats.outcomes import Outcomes
 
 CLASSES, FOLDS, REPEATS, SEEDS = 10, 5, 2, 3
 SHARED, OWN, NOISE = np.sqrt([0.6, 0.2, 0.2])  # standard deviations of the parts of an image's score
 SEED_LUCK = 0.04  # moves 70% accuracy by 1.4 points from seed to seed
-TRAINING_LUCK = 0.5  # over the root of the training size
+TRAINING_LUCK = 0.25  # over the root of the training size; adds 30% to the variance of images, as real learners do
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,6 @@ class Scenario:
 class Rates:
     false_alarms: float  # two equally good learners are called different
     steady_false_alarms: float  # the same, where one of them has no luck of the seed
-    naive_false_alarms: float  # by a plain paired t-test over the splits
     coverage: float  # of one learner's true score
     gap_coverage: float  # of the true difference between unequal learners
     power: float  # the better of those is called better
@@ -52,10 +49,10 @@ SCENARIOS = [Scenario(*values) for values in product((False, True), (100, 10_000
 def draw_design(scenario: Scenario, rng: np.random.Generator) -> Design:
     rows = np.arange(scenario.images)
     if scenario.fixed:
-        return Design(True, rows % CLASSES, rows, CLASSES, (rows,) * SEEDS, (scenario.images,) * SEEDS)
+        return Design("seeds", rows % CLASSES, rows, CLASSES, (rows,) * SEEDS, (scenario.images,) * SEEDS)
     by_class = rows.reshape(-1, CLASSES)
     tests = [fold.ravel() for _ in range(REPEATS) for fold in np.split(rng.permuted(by_class, axis=0), FOLDS)]
-    return Design(False, rows % CLASSES, rows, CLASSES, tuple(tests), tuple(len(rows) - len(test) for test in tests))
+    return Design("folds", rows % CLASSES, rows, CLASSES, tuple(tests), tuple(len(rows) - len(test) for test in tests))
 
 
 def draw_results(
@@ -93,14 +90,6 @@ def true_score(accuracy: float, metric: str) -> float:
     return float(np.sum(np.diff(ndtr(edges)) * np.logaddexp(0, -4 * score)))
 
 
-def naive_alarm(design: Design, a: list[Outcomes], b: list[Outcomes], metric: str) -> bool:
-    gaps = []
-    for test, trained, one, other in zip(design.tests, design.train_sizes, a, b, strict=True):
-        split = Design(True, design.labels, design.units, design.classes, (test,), (trained,))
-        gaps.append(scores(split, [one])[metric] - scores(split, [other])[metric])
-    return bool(abs(np.mean(gaps)) > stdtrit(len(gaps) - 1, 0.975) * np.std(gaps, ddof=1) / np.sqrt(len(gaps)))
-
-
 def simulate(scenario: Scenario, studies: int, metric: str = "accuracy", seed: int = 0) -> Rates:
     rng = np.random.default_rng(seed)
     accuracies = (scenario.accuracy, scenario.accuracy, scenario.accuracy - scenario.gap)
@@ -116,32 +105,9 @@ def simulate(scenario: Scenario, studies: int, metric: str = "accuracy", seed: i
             (
                 compare(design, a, twin, metric).verdict in ("better", "worse"),
                 compare(design, a, steady, metric).verdict in ("better", "worse"),
-                naive_alarm(design, a, twin, metric),
                 interval.low <= truth <= interval.high,
                 unequal.low <= gap <= unequal.high,
                 unequal.verdict == "better",
             )
         )
     return Rates(*np.mean(events, axis=0).tolist())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000, help="simulated studies in each row")
-    parser.add_argument("--metric", choices=METRICS, default="accuracy")
-    options = parser.parse_args()
-    columns = ["Images", "Accuracy", "False alarms", "One steady", "Naive t", "Covers score", "Covers gap", "Power"]
-    print(f"| Protocol | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
-    for scenario in SCENARIOS:
-        rates = simulate(scenario, options.studies, options.metric)
-        protocol = f"fixed, {SEEDS} seeds" if scenario.fixed else f"{FOLDS}-fold × {REPEATS}"
-        print(
-            f"| {protocol} | {scenario.images:,} | {scenario.accuracy:.0%} | {rates.false_alarms:.1%} "
-            f"| {rates.steady_false_alarms:.1%} | {rates.naive_false_alarms:.1%} | {rates.coverage:.1%} "
-            f"| {rates.gap_coverage:.1%} | {rates.power:.0%} ({100 * scenario.gap:.0f} pt) |",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()

@@ -19,7 +19,7 @@ def guesses(seed, runs=1):
 
 
 def design_of(tests, fixed):
-    return Design(fixed, LABELS, ROWS, CLASSES, tuple(tests), (60,) * len(tests))
+    return Design("seeds" if fixed else "folds", LABELS, ROWS, CLASSES, tuple(tests), (60,) * len(tests))
 
 
 def plain_scores(probabilities):
@@ -73,7 +73,7 @@ def test_an_interval_surrounds_the_score(metric, tests):
 
 def test_reliability_lists_only_bins_that_hold_images():
     labels, probabilities = np.array([0, 1, 0, 0]), np.array([[[0.6, 0.4], [0.6, 0.4], [0.6, 0.4], [1, 0]]])
-    design = Design(True, labels, np.arange(4), 2, (np.arange(4),), (4,))
+    design = Design("seeds", labels, np.arange(4), 2, (np.arange(4),), (4,))
     curve = reliability(design, [Outcomes.of(probabilities, labels)])
     np.testing.assert_allclose(curve, [[0.6, 1], [2 / 3, 1], [0.75, 0.25]])
 

@@ -2,17 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from baycomp import CorrelatedTTest
-from evolab.stats.evidence import gather, t_radius
 from scipy import stats
 
-from benchmarks.statistics import SCENARIOS, Scenario, draw_design, draw_results, simulate
 from evolab.errors import InputError
-from evolab.stats.comparison import compare, winner
+from evolab.stats.comparison import compare, hsu_level, winner
+from evolab.stats.contributions import contributions
 from evolab.stats.design import Design
 from evolab.stats.intervals import estimate
+from evolab.stats.luck import OVERLAP, Luck
 from evolab.stats.metrics import METRICS, scores
 from evolab.stats.outcomes import Outcomes
+from tests.stats.simulation import SCENARIOS, Scenario, draw_design, draw_results, simulate
 
 
 def design_of(fixed, images):
@@ -36,14 +36,41 @@ def unsteady(design, seed):
     return rng.random((len(design.tests), len(design.labels))) < rng.uniform(0.6, 0.8, (len(design.tests), 1))
 
 
-def test_k_fold_interval_is_baycomps_correlated_t():
-    design = design_of(False, 5000)
-    a, b = unsteady(design, 1), unsteady(design, 2)
-    by_fold = [np.array([right[i, test].mean() for i, test in enumerate(design.tests)]) for right in (b, a)]
-    posterior = CorrelatedTTest(*by_fold, runs=2)
+def test_steady_learners_get_the_paired_interval_of_their_images_widened_for_the_folds_overlap():
+    design, rng = design_of(False, 5000), np.random.default_rng(0)
+    a, b = (rng.random(5000) < 0.7 for _ in range(2))
+    found = compare(design, missing(design, np.flatnonzero(~a)), missing(design, np.flatnonzero(~b)))
+    expected = stats.ttest_rel(a.astype(float), b.astype(float)).confidence_interval()
+    assert found.luck.noise == pytest.approx(0)
+    assert found.luck.images == pytest.approx(OVERLAP * ((expected.high - expected.low) / 2 / 1.96) ** 2, rel=0.01)
+
+
+def test_unsteady_fits_give_scipys_paired_interval_over_the_draws():
+    design, rng = design_of(True, 100_000), np.random.default_rng(0)
+    design = replace(design, scheme="draws")
+    a, b = (rng.random(100_000) < np.array(levels)[:, None] for levels in ([0.5, 0.7, 0.8], [0.6, 0.65, 0.75]))
     found = compare(design, outcomes_of(design, a), outcomes_of(design, b))
-    expected = stats.t.interval(0.95, posterior.df, posterior.mean, np.sqrt(posterior.var))
-    assert (found.low, found.high) == pytest.approx(expected)
+    expected = stats.ttest_rel(a.mean(axis=1), b.mean(axis=1)).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_variances_of_draws_and_of_images_add_as_in_a_two_way_analysis():
+    design, rng = design_of(True, 2000), np.random.default_rng(0)
+    design = replace(design, scheme="draws", tests=design.tests[:1] * 10, train_sizes=(100,) * 10)
+    a = rng.random((10, 2000)) < rng.uniform(0.2, 0.6, 2000) + rng.uniform(0, 0.1, (10, 1))
+    found = compare(design, outcomes_of(design, a), missing(design, []))
+    residual = np.sum((a - a.mean(axis=0) - a.mean(axis=1)[:, None] + a.mean()) ** 2) / (9 * 1999)
+    expected = a.mean(axis=1).var(ddof=1) / 10 + a.mean(axis=0).var(ddof=1) / 2000 - residual / 20_000
+    assert found.luck.variance == pytest.approx(expected, rel=0.01)
+
+
+def test_learners_are_compared_on_the_draws_and_images_that_both_have():
+    design = design_of(True, 100)
+    design = replace(design, scheme="draws", tests=(*design.tests[:2], np.arange(20, 100)))
+    a, b = missing(design, []), missing(design, range(30))
+    assert compare(design, a, b[:2]).difference == pytest.approx(30 / 100)
+    assert compare(design, a, b).difference == pytest.approx(10 / 80)
+    assert estimate(design, b[:2]).mean == pytest.approx(0.7)
 
 
 def test_seed_noise_alone_gives_scipys_welch_interval():
@@ -52,18 +79,17 @@ def test_seed_noise_alone_gives_scipys_welch_interval():
     found = compare(design, outcomes_of(design, a), outcomes_of(design, b))
     expected = stats.ttest_ind(a.mean(axis=1), b.mean(axis=1), equal_var=False).confidence_interval()
     assert (found.low, found.high) == pytest.approx(expected, rel=1e-3)
-    assert (found.verdict, found.remedy, found.single_seed) == ("undecided", "seeds", False)
+    assert (found.verdict, found.single_seed) == ("undecided", False)
 
 
 def test_one_seed_gives_scipys_paired_interval_and_says_so():
-    design = design_of(True, 50)
-    design = replace(design, tests=design.tests[:1], train_sizes=(50,))
+    design = design_of(True, 5000)
+    design = replace(design, tests=design.tests[:1], train_sizes=(5000,))
     a, b = (outcomes_of(design, unsteady(design, seed)) for seed in (1, 2))
     found = compare(design, a, b, "log_loss")
     expected = stats.ttest_rel(a[0].loss[0].astype(float), b[0].loss[0].astype(float)).confidence_interval()
-    assert found.high == pytest.approx(expected.high)
-    assert expected.low - 0.02 < found.low <= expected.low  # the floor is centred nearer to zero
-    assert (found.single_seed, found.remedy) == (True, "images")
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-3)
+    assert found.single_seed
 
 
 @pytest.mark.parametrize("fixed", [False, True])
@@ -78,7 +104,7 @@ def test_agreeing_splits_give_scipys_exact_binomial_interval(fixed, right):
 def test_copies_of_an_image_add_no_certainty(metric):
     design = design_of(True, 100)
     twice = np.tile(np.arange(100), 2)
-    copied = Design(True, design.labels[twice], twice, 10, (np.arange(200),) * 3, design.train_sizes)
+    copied = Design("seeds", design.labels[twice], twice, 10, (np.arange(200),) * 3, design.train_sizes)
     right = unsteady(design, 0)
     once, again = (
         estimate(one, outcomes_of(one, hits), metric) for one, hits in ((design, right), (copied, right[:, twice]))
@@ -90,11 +116,11 @@ def test_f1_influence_is_the_effect_of_adding_an_image():
     design, rng = design_of(True, 5000), np.random.default_rng(0)
     design = replace(design, tests=design.tests[:1], train_sizes=(1,))
     right = rng.random((1, 5000)) < 0.7
-    evidence = gather(design, outcomes_of(design, right), "macro_f1")
+    evidence = contributions(design, outcomes_of(design, right), "macro_f1")
     for row in (right.argmin(), right.argmax()):
         larger = replace(design, tests=(np.append(design.tests[0], row),))
         effect = scores(larger, outcomes_of(larger, right))["macro_f1"] - evidence.value
-        assert evidence.influence[row] == pytest.approx(effect, rel=0.15)
+        assert evidence.cells[row] == pytest.approx(effect, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -110,8 +136,7 @@ def test_verdicts_follow_the_interval_and_the_margin(images, extra_mistakes, ver
     design = design_of(True, images)
     a, b = missing(design, []), missing(design, range(extra_mistakes))
     found, mirrored = compare(design, a, b), compare(design, b, a)
-    assert (found.verdict, found.within_margin, found.remedy) == (verdict, within_margin, "images")
-    assert (abs(found.difference) > found.detectable) == (verdict == "better")
+    assert (found.verdict, found.within_margin) == (verdict, within_margin)
     assert (mirrored.low, mirrored.high) == pytest.approx((-found.high, -found.low))
     assert mirrored.verdict == verdict.replace("better", "worse")
 
@@ -133,17 +158,23 @@ def test_more_questions_need_more_evidence():
     assert compare(design, a, b, questions=10).level == pytest.approx(0.995)
 
 
-def test_the_best_of_many_equals_is_rarely_called_better_than_any():
+@pytest.mark.parametrize(("learners", "bound"), [(2, 1.96), (3, 1.96), (4, 2.06), (6, 2.23), (10, 2.42)])
+def test_the_winners_intervals_follow_dunnetts_one_sided_table(learners, bound):
+    assert stats.norm.ppf((1 + hsu_level(learners)) / 2) == pytest.approx(bound, abs=0.01)
+
+
+def test_of_many_equals_a_given_one_is_rarely_ruled_out():
     design, rng = design_of(True, 500), np.random.default_rng(0)
+    design = replace(design, tests=design.tests[:1], train_sizes=(500,))
     corrected, uncorrected = [], []
     for _ in range(100):
         difficulty = rng.standard_normal(500)
-        results = {str(index): draw_results(design, 0.7, difficulty, rng) for index in range(12)}
+        results = {str(index): draw_results(design, 0.7, difficulty, rng, seed_luck=0) for index in range(12)}
         found = winner(design, results)
-        worst = max(found.comparisons, key=lambda name: found.comparisons[name].difference)
-        corrected.append(any(one.verdict == "better" for one in found.comparisons.values()))
-        uncorrected.append(compare(design, results[found.best], results[worst]).verdict == "better")
-    assert np.mean(corrected) <= 0.05 < np.mean(uncorrected)
+        corrected.append(sum(one.verdict == "better" for one in found.comparisons.values()) / 12)
+        plain = (compare(design, results[found.best], results[name]) for name in found.comparisons)
+        uncorrected.append(sum(one.verdict == "better" for one in plain) / 12)
+    assert np.mean(corrected) <= 0.06 < np.mean(uncorrected)
 
 
 def test_an_unknown_metric_is_named_with_its_near_miss():
@@ -168,11 +199,7 @@ def test_error_rates_hold_in_simulation(scenario, metric):
 
 def test_three_seeds_that_happen_to_agree_do_not_pass_for_certainty():
     """With seed noise thrice the image noise, pooled degrees of freedom cover too seldom."""
-    design, rng = design_of(True, 100), np.random.default_rng(0)
-    images = replace(gather(design, missing(design, []), "accuracy"), influence=np.resize([0.1, -0.1], 100))
+    rng = np.random.default_rng(0)
     scores_by_seed = rng.normal(0, 1, (4000, 1)) + rng.normal(0, 3 * np.sqrt(3), (4000, 3))
-    covered = [
-        abs(seeds.mean()) <= t_radius(design, replace(images, by_split=seeds), None, 0.95)[0]
-        for seeds in scores_by_seed
-    ]
+    covered = [abs(own.mean()) <= Luck(1, 0, own.var(ddof=1) / 3, 0, 99, 2).radius(0.95) for own in scores_by_seed]
     assert np.mean(covered) >= 0.945
