@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from scipy.special import ndtr
 
@@ -12,6 +13,7 @@ WORTH_TRYING = 0.1  # below this chance, more fits count as no help
 CAUTION = 3.0  # a verdict is firm if it stands with the variance that more fits would remove taken this many times
 PRIOR = 1.0  # the variance of the true gaps behind open questions, in variances of their estimates
 MOST_IMAGES = 1000  # times those at hand; no advice goes beyond
+MOST_ROUNDS = 1000  # that a study file takes
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,11 @@ class Outlook:
         for rounds in self._more_rounds(self.possible):
             if self.chance(rounds) >= LIKELY:
                 return Remedy(rounds, 1.0)
-        images = 1.1
-        while images <= MOST_IMAGES:
-            # Fits are cheap beside images, but are advised only as far as they are needed.
-            for rounds in (self.rounds, *self._more_rounds(math.inf)):
-                if self.chance(rounds, images) >= LIKELY:
-                    return Remedy(rounds, images)
-            images *= 1.1
-        return None
+        factors = [1.1**step for step in range(1, round(math.log(MOST_IMAGES, 1.1)))]
+        usual = (Remedy(rounds, images) for images in factors for rounds in (self.rounds, *self._more_rounds(math.inf)))
+        # Where the fits' luck is too large for the usual most, they grow in step with the images.
+        beyond = (Remedy(min(MOST_ROUNDS, round(self.rounds * images)), images) for images in factors)
+        return next((each for each in chain(usual, beyond) if self.chance(each.rounds, each.images) >= LIKELY), None)
 
     def _more_rounds(self, possible: float) -> list[int]:
         steps = {int(min(self.most, possible, math.ceil(self.rounds * 1.25**step))) for step in range(1, 32)}
