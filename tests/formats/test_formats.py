@@ -70,7 +70,6 @@ def test_an_untouched_report_passes_however_today_words_it_and_bounds_it(stored,
         ("README.md", "63.3% | 33.3% to", "63.3% | 53.3% to"),
         ("README.md", "highest accuracy, 65.0%", "highest accuracy, 66.0%"),
         ("README.md", "it is +1.7 points", "it is +7.7 points"),
-        ("README.md", "Use `vote`", "Use `cnn`"),
         ("README.md", "| `Coat` | 75.0%", "| `Coat` | 85.0%"),
         ("README.md", "| `Sneaker` | 33.3%", "| `Sneaker` | 13.3%"),
         ("README.md", "| 1.509 |", "| 1.409 |"),
@@ -133,6 +132,13 @@ def test_a_stored_report_has_its_line_in_the_index_and_its_summary_in_a_diff(sto
         "- **[Most of what a report can hold](old/README.md)** `vote` scores best. Decided: 1 of 2 comparisons."
     ]
     assert "- **Better**: `forest` scores 63.3%" in summary(record.read_results(folder))
+
+
+@pytest.mark.parametrize(("stored", "status"), [("1/first", 0), ("1/last", 1)], indirect=["stored"])
+def test_advice_is_checked_only_where_results_json_holds_it(stored, cli, status):
+    readme = stored / "README.md"
+    readme.write_text(readme.read_text().replace("Use `vote`", "Use `forest`"))
+    assert cli("check", stored)[0] == status
 
 
 @each(["1/last"])

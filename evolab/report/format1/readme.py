@@ -83,7 +83,8 @@ def _lead(stated: Stated, claim: str, difference: str, level: str, low: str, hig
 
 
 def _advised(stated: Stated, name: str) -> bool:
-    return name == code(stated.figures.get("advised", stated.figures["best"]))
+    """The earliest reports do not store their advice, and it was not always the best learner."""
+    return "advised" not in stated.figures or name == code(stated.figures["advised"])
 
 
 def _scores(stated: Stated, table: str) -> bool:
