@@ -30,6 +30,7 @@ from evolab.study.protocols import Layout, Split, make_splits
 from evolab.study.store import Store
 from evolab.study.trial import Trial
 
+Setup = tuple[str, dict[str, Any]]  # a learner's kind and settings
 TUNING, REPORTED = ("fashion_mnist",), ("mnist", "cifar10")
 SIZES = (100, 300, 1200)
 PROTOCOLS = ("5 folds", "5 draws", "fixed, 3 seeds", "fixed, 1 seed", "holdout, 3 seeds")
@@ -68,20 +69,19 @@ def _pool(name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(dataset.images[rows]), dataset.labels[rows] // 2
 
 
-def settings_of(learner: str, images: int) -> tuple[str, dict[str, Any]]:
+def setups(images: int) -> dict[str, Setup]:
     """From one that ignores its seed to a CNN whose 50 steps or so leave it at its seed's mercy."""
-    settings: dict[str, tuple[str, dict[str, Any]]] = {
+    return {
         "forest": ("random_forest", {"n_estimators": 15, "n_jobs": 1}),
         "mlp": ("mlp", {"features": "pixels", "hidden": 16, "steps": 60, "init": "glorot", "learning_rate": 1.0}),
         "neighbours": ("sklearn.neighbors:KNeighborsClassifier", {"n_neighbors": 3}),
         "cnn": ("cnn", {"width": 4, "batch_size": 32, "learning_rate": 0.02, "epochs": min(50, 1 + 1500 // images)}),
     }
-    return settings[learner]
 
 
-def fitted(cut: Cut, added: int, learner: str, split: Split) -> Outcomes:
+def fitted(cut: Cut, added: int, learner: Setup, split: Split) -> Outcomes:
     """One trial, from the store if it is there."""
-    (images, labels), (kind, settings) = cut.rows(added), settings_of(learner, len(split.train))
+    (images, labels), (kind, settings) = cut.rows(added), learner
     rows = [digest(own.tobytes()) for own in (split.train, split.test)]
     key, store = digest(["gate", cut.dataset, SIDE, kind, settings, rows, split.seed]), Store()
     trial = store.get(key)
@@ -108,7 +108,12 @@ def study_run(cut: Cut, protocol: str, seed: int, added: int) -> dict[str, Teste
     made = make_splits(study, layout)["p"]
     tests, sizes = tuple(split.test for split in made.splits), tuple(len(split.train) for split in made.splits)
     design = Design(SCHEMES.get(made.kind, "seeds"), labels, rows, CLASSES, tests, sizes)
-    return {name: Tested(design, [fitted(cut, added, name, split) for split in made.splits]) for name in LEARNERS}
+    # Added images must not change the epochs, or the run would differ by more than its seed and data.
+    trained = {"draws": sizes[0], "fixed": 2 * cut.size // 3}.get(made.kind, 4 * cut.size // 5)
+    return {
+        name: Tested(design, [fitted(cut, added, setup, split) for split in made.splits])
+        for name, setup in setups(trained).items()
+    }
 
 
 def accuracy(side: Tested) -> float:
