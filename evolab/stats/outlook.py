@@ -8,10 +8,10 @@ from scipy.special import ndtr
 
 from evolab.stats.comparison import Comparison
 
-LIKELY = 0.8  # advice names the least that decides a question with this chance
+LIKELY, SAFE = 0.8, 0.95  # chances of deciding a question, which advice reaches and aims at
 WORTH_TRYING = 0.1  # below this chance, more fits count as no help
 CAUTION = 3.0  # a verdict is firm if it stands with the variance that more fits would remove taken this many times
-PRIOR = 1.0  # the variance of the true gaps behind open questions, in variances of their estimates
+PRIOR = 2.0  # the variance of the true gaps behind open questions, in variances of their estimates
 MOST_IMAGES = 1000  # times those at hand; no advice goes beyond
 MOST_ROUNDS = 1000  # that a study file takes
 
@@ -79,9 +79,10 @@ class Outlook:
 
     def remedy(self) -> Remedy | None:
         """More fits if they will probably do, or else the fewest more images. None if nothing within reach will."""
-        for rounds in self._more_rounds(self.possible):
-            if self.chance(rounds) >= LIKELY:
-                return Remedy(rounds, 1.0)
+        if self.best_chance >= LIKELY:
+            # A few fits say little of their own spread, and more are cheap, so this aims higher.
+            aim = min(SAFE, self.best_chance)
+            return Remedy(next(rounds for rounds in self._more_rounds(self.possible) if self.chance(rounds) >= aim), 1)
         factors = [1.1**step for step in range(1, round(math.log(MOST_IMAGES, 1.1)))]
         usual = (Remedy(rounds, images) for images in factors for rounds in (self.rounds, *self._more_rounds(math.inf)))
         # Where the fits' luck is too large for the usual most, they grow in step with the images.
