@@ -181,7 +181,7 @@ def run() -> Iterator[Measurement]:
     """For `python -m benchmarks gate`, which fails if a row has too many false alarms."""
     for protocol, size in product(PROTOCOLS, SIZES):
         seconds, found = timed(lambda: rates(REPORTED, protocol, size))  # noqa: B023 (it is called at once)
-        alarms = max(found[column] for column in ("seed", "seed, all", "added, all"))
+        alarms = max(found["seed"], found["seed, all"])  # added images can cause a real loss
         quality = f"fails at most {alarms:.1%} of the changes of seed, and {found['loss']:.0%} of the ten-point losses"
         job = f"Gate: {protocol}, {size:,} images"
         yield Measurement(job, seconds, quality=quality, as_good=alarms <= MOST_FALSE_ALARMS)
