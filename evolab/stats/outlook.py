@@ -86,7 +86,8 @@ class Outlook:
         factors = [1.1**step for step in range(1, round(math.log(MOST_IMAGES, 1.1)))]
         usual = (Remedy(rounds, images) for images in factors for rounds in (self.rounds, *self._more_rounds(math.inf)))
         # Where the fits' luck is too large for the usual most, they grow in step with the images.
-        beyond = (Remedy(min(MOST_ROUNDS, round(self.rounds * images)), images) for images in factors)
+        scaled = ((min(MOST_ROUNDS, round(self.rounds * factor)), factor) for factor in factors)
+        beyond = (Remedy(rounds, factor + self.shrinkage * (rounds - self.rounds)) for rounds, factor in scaled)
         return next((each for each in chain(usual, beyond) if self.chance(each.rounds, each.images) >= LIKELY), None)
 
     def _more_rounds(self, possible: float) -> list[int]:

@@ -15,13 +15,13 @@ DEFAULTS: dict[str, dict[str, float]] = {
     "kfold": {"folds": 5, "repeats": 1},
     "fixed": {"seeds": 3},
     "holdout": {"seeds": 3, "test_fraction": 0.2},
-    "draws": {"per_class": 10, "draws": 10},
+    "draws": {"per_class": 10, "draws": 12},
     "duplicated": {"repeats": 10, "test_fraction": 0.2},
 }
 ROUNDS = {"kfold": "repeats", "fixed": "seeds", "holdout": "seeds", "draws": "draws", "duplicated": "repeats"}
 """The setting that gives each kind more fits. Raising it adds splits and leaves the earlier ones as they are."""
 MOST_ROUNDS = {"repeats": 16, "seeds": 48, "draws": 48}  # that evolab runs or advises of its own accord
-DRAWN_SHARE = 2 / 3  # of the smallest class, which the default number of draws may take
+DRAWN_SHARE = 0.75  # of the smallest class, which the default number of draws may take
 CURVE_ROWS = 200  # with far more test than training images, watching them all would take longer than training
 
 

@@ -33,8 +33,8 @@ def test_no_group_is_in_two_draws_or_on_both_sides(units):
     assert not any(set(units[a.train]) & set(units[b.train]) for a, b in combinations(splits, 2))
 
 
-def test_by_default_the_draws_leave_a_third_to_test_on():
-    assert [len(made(kind="draws", per_class=n)[0]["main"].splits) for n in (2, 10, 30)] == [10, 6, 2]
+def test_by_default_the_draws_leave_a_quarter_to_test_on():
+    assert [len(made(kind="draws", per_class=n)[0]["main"].splits) for n in (2, 10, 30)] == [12, 7, 2]
 
 
 def test_the_sizes_of_a_learning_curve_are_nested_and_share_their_test_images():
