@@ -15,6 +15,7 @@ from benchmarks.statistics.studies import Case
 from evolab.stats.metrics import METRICS
 
 WIDTH, COVERAGE, FALSE_ALARMS = 1.25, 0.93, 0.05
+ADVISED = {"folds": 12, "seeds": 60, "draws": 60}  # studies whose advice is followed; folds are fitted anew for it
 PROTOCOLS = {"folds": "5 folds × {}", "seeds": "{} seeds", "draws": "{} draws"}
 
 
@@ -64,8 +65,8 @@ def print_stopping(rows: list[Row], by_pair: bool) -> None:
     print_table([*header, "If any verdict stopped it"], lines, left=3)
 
 
-def advice_line(case: Case, metric: str, count: int) -> list[str]:
-    tried = Counter(followed(case, metric, count))
+def advice_line(case: Case, metric: str) -> list[str]:
+    tried = Counter(followed(case, metric, ADVISED[case.scheme]))
     cells = [f"{tried[kind, True]} of {tried[kind, True] + tried[kind, False]}" for kind in ("fits", "images")]
     protocol = PROTOCOLS[case.scheme].format(case.rounds[0])
     return [f"{case.population.data}, {case.name}", protocol, *cells, str(tried["images", None])]
@@ -76,7 +77,7 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="use the cases on which the recipe was chosen")
     parser.add_argument("--pairs", action="store_true", help="print a line for each dataset and pair of learners")
     parser.add_argument("--metric", choices=METRICS, help="instead of accuracy, or balanced accuracy where imbalanced")
-    parser.add_argument("--advice", type=int, default=40, help="studies a case in which advice is followed")
+    parser.add_argument("--no-advice", action="store_true", help="skip the table that follows the advice")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     cases = [(case, options.metric or case.population.metric) for case in (TUNING if options.tuning else REPORTED)]
@@ -93,9 +94,9 @@ def main() -> None:
     missed = [row for row in rows if row.rounds != FIRST_VERDICT and misses(row)]
     for row in missed:
         print(f"Missed: {row}")
-    if options.advice:
+    if not options.no_advice:
         extensible = [(case, metric) for case, metric in cases if case.rounds[-1] > 10]
-        lines = parallel(delayed(advice_line)(*each, options.advice) for each in extensible)
+        lines = parallel(delayed(advice_line)(*each) for each in extensible)
         print_table(["Data", "Start", "More fits decided", "More images decided", "Too many images to try"], lines, 2)
     sys.exit(bool(missed or width > WIDTH))
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evolab.stats.comparison import ALPHA, Comparison, _unseen
+from evolab.stats.comparison import ALPHA, Comparison, unseen_variance
 from evolab.stats.contributions import Contributions, contributions
 from evolab.stats.design import Design, Results
 from evolab.stats.luck import Luck, luck_of
@@ -27,13 +27,12 @@ def compare_across(
     noise = min(images, first.noise + second.noise)
     observations = min(own.observations for own in parts)
     luck = Luck(
-        images=images - noise + _unseen(by_unit[0] - by_unit[1], 1 / (observations + 2)),
+        images=images - noise + unseen_variance(by_unit[0] - by_unit[1], 1 / (observations + 2)),
         noise=noise,
         fits=max(0.0, first.fits) + max(0.0, second.fits),
         explained=min(images, first.explained + second.explained),
         image_freedom=min(first.image_freedom, second.image_freedom),
         fit_freedom=_fit_freedom(first, second),
-        credit=min(first.credit, second.credit),
     )
     single_seed = min(len(design.tests) for design in designs) == 1
     difference = parts[0].value - parts[1].value

@@ -125,12 +125,12 @@ def _compare(design: Design, a: Results, b: Results, metric: str, margin: float,
     first, second = (contributions(design, results[:splits], metric) for results in (a, b))
     luck = luck_of(design, first.cells, second.cells)
     worst = math.log(design.classes) if metric == "log_loss" else 1.0
-    unseen = _unseen(np.bincount(design.cells[1], first.cells - second.cells), worst / (first.observations + 2))
+    unseen = unseen_variance(np.bincount(design.cells[1], first.cells - second.cells), worst / (first.observations + 2))
     luck = replace(luck, images=luck.images + unseen)
     return Comparison(first.value - second.value, level, margin, metric, luck, first.observations, splits == 1)
 
 
-def _unseen(by_unit: np.ndarray, whole: float) -> float:
+def unseen_variance(by_unit: np.ndarray, whole: float) -> float:
     """The variance of two more images, one in favour of each learner (Bonett and Price).
 
     Learners that agree on a few images have not shown that they agree everywhere. The two weigh as much as the

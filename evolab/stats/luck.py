@@ -53,6 +53,7 @@ class Luck:
             explained=self.explained / (images * fits),
             image_freedom=max(1, (self.image_freedom + 1) * images - 1),
             fit_freedom=(self.fit_freedom + 1) * fits - 1,
+            credit=self.credit if fits <= 1 else 0.0,
         )
 
 
@@ -74,7 +75,9 @@ def luck_of(design: Design, a: np.ndarray, b: np.ndarray | None = None) -> Luck:
     if not design.fixed:
         images = OVERLAP * (total - noise)
         explained = min(images + noise, _spread_by_images(design, cells))
-        return Luck(images, noise, spread - explained, explained, image_freedom, fit_freedom, FOLD_CREDIT)
+        # In one repeat, OVERLAP also widens noise that passed for the images' own variance. That pays for the credit.
+        credit = FOLD_CREDIT if b is not None and visits.max() == 1 else 0.0
+        return Luck(images, noise, spread - explained, explained, image_freedom, fit_freedom, credit)
     if design.scheme == "seeds" and b is not None and splits < PAIRED_SEEDS:
         sides = np.array([_spread(design, a), _spread(design, b)])
         spread = float(sides.sum())

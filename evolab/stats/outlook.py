@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtrit
 
 from evolab.stats.comparison import Comparison
 
 LIKELY, SAFE = 0.8, 0.95  # chances of deciding a question, which advice reaches and aims at
 WORTH_TRYING = 0.1  # below this chance, more fits count as no help
-CAUTION = 3.0  # a verdict is firm if it stands with the variance that more fits would remove taken this many times
+STRICTER = 20  # a firm verdict stands with the luck that more fits would remove judged at this fraction of the risk
+MOST_WIDENING = 3.0  # which that may cause; three fits would otherwise never rule out even a hopeless learner
 PRIOR = 2.0  # the variance of the true gaps behind open questions, in variances of their estimates
 MOST_IMAGES = 1000  # times those at hand; no advice goes beyond
 MOST_ROUNDS = 1000  # that a study file takes
@@ -38,7 +39,10 @@ class Outlook:
     def firm(self) -> bool:
         """Whether it is decided so clearly that fitting may stop. Stopping at the first verdict would favour flukes."""
         found = self.comparison
-        cautious = replace(found.luck.after(fits=1 / CAUTION), fit_freedom=found.luck.fit_freedom)
+        luck, tail = found.luck, (1 - found.level) / 2
+        strict, usual = stdtrit(luck.fit_freedom, [tail / STRICTER, tail])
+        scale = min(MOST_WIDENING, float(strict / usual)) ** 2
+        cautious = replace(luck, noise=scale * luck.noise, fits=scale * luck.fits, explained=scale * luck.explained)
         return not found.single_seed and replace(found, luck=cautious).verdict != "undecided"
 
     @property
