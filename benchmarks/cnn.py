@@ -14,10 +14,10 @@ from torchvision import transforms
 
 from benchmarks.measure import Measurement, captures, devices, timed
 from evolab.data.load import load
-from evolab.learners.cnn import CNN
-from evolab.learners.voting import Voting
-from evolab.nets.architectures import WIDTHS, build
-from evolab.nets.blueprint import Blueprint
+from evolab.learners.ensembles.voting import Voting
+from evolab.learners.networks.cnn import CNN
+from evolab.nets.architectures.blueprint import Blueprint
+from evolab.nets.architectures.by_name import ARCHITECTURES, build_network
 from evolab.nets.inference import probabilities
 from evolab.nets.state import seeded
 
@@ -52,7 +52,7 @@ def fashion(rows: int, side: int) -> tuple[Labelled, Labelled]:
 
 
 def plain_network(architecture: str, side: int) -> nn.Module:
-    network = build(architecture, Blueprint((side, side), 1, 10, WIDTHS[architecture]))
+    network = build_network(architecture, Blueprint((side, side), 1, 10, ARCHITECTURES[architecture].width))
     return network.to(memory_format=torch.contiguous_format)
 
 

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from benchmarks.measure import Measurement, timed
-from evolab.learners.mlp import MLP
+from evolab.learners.mlp.mlp import MLP
 
 FOLDS, STEPS, RATE = 10, 1000, 0.1
 Fold = tuple[np.ndarray, np.ndarray]

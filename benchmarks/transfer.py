@@ -13,11 +13,11 @@ from torch import nn
 
 from benchmarks.measure import Measurement, devices, timed
 from benchmarks.processes import evolab
+from evolab.backbones.frozen import has_bfloat16
+from evolab.backbones.weights import locate_weights
 from evolab.data.load import load
 from evolab.data.splits import Partition, stratified_folds
 from evolab.errors import UnavailableError
-from evolab.learners.backbone_features import has_bfloat16
-from evolab.nets.backbone_weights import locate
 from evolab.nets.recipes import RECIPES
 
 BACKBONE = "resnet18.a1_in1k"
@@ -42,7 +42,7 @@ def ours(device: str) -> tuple[float, float]:
 def peer(images: np.ndarray, labels: np.ndarray, folds: list[Partition], device: str) -> float:
     """The backbone is loaded once and runs without gradients, channels last, in bfloat16 where that is faster."""
     torch.manual_seed(0)
-    source = {"file": str(locate(BACKBONE).weights)}
+    source = {"file": str(locate_weights(BACKBONE).weights)}
     backbone = timm.create_model(BACKBONE, pretrained=True, num_classes=0, pretrained_cfg_overlay=source)
     backbone = backbone.eval().to(device, memory_format=torch.channels_last)
     mean, std = (torch.tensor(backbone.pretrained_cfg[name]) for name in ("mean", "std"))
@@ -71,7 +71,7 @@ def run() -> list[Measurement]:
     job, rival = f"5-fold transfer study, three heads, 100 photos, {EPOCHS} epochs", "a frozen timm model in a loop"
     try:
         data = load("dogs10", **DATA)
-        locate(BACKBONE)  # neither side is timed on the download
+        locate_weights(BACKBONE)  # neither side is timed on the download
     except UnavailableError as error:
         return [Measurement(job, None, rival, None, "20x", str(error))]
     images, labels = np.array(data.images), np.array(data.labels)

@@ -15,6 +15,8 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU that torch sees."""
+
     device: str  # "cuda" or "mps"; a ROCm build of torch calls AMD's GPUs "cuda" too
     index: int
     memory: int  # bytes
@@ -50,6 +52,7 @@ def choose_device(name: str, gpus: tuple[Gpu, ...], place: str) -> str:
 
 
 def usable_gpus(device: str) -> list[Gpu]:
+    """The GPUs of the kind `device` for which the installed torch has kernels."""
     return [] if device == "cpu" else [gpu for gpu in find_gpus() if gpu.device == device and not gpu.problem]
 
 

@@ -32,7 +32,7 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} {name!r}. {hint}")
 
 
-def printable(text: str) -> str:
+def for_terminal(text: str) -> str:
     """`text` with its control characters written as escapes, so that a file's name cannot steer the terminal."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
 
 def data_folder() -> Path:
+    """The home of named datasets: EVOLAB_DATA, or else "data" in the working folder."""
     return Path(os.environ.get("EVOLAB_DATA") or "data").expanduser()
 
 
 def cache_home() -> Path:
+    """The root of the cache: EVOLAB_CACHE, or else the user's cache folder for evolab."""
     return Path(os.environ.get("EVOLAB_CACHE") or user_cache_path("evolab")).expanduser().absolute()
 
 
@@ -28,6 +30,11 @@ def cache_folder(part: str) -> Path:
     folder = cache_home() / part
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def checkpoint_path(key: str) -> Path:
+    """The file in which the unfinished fit of the trial `key` keeps its state."""
+    return cache_folder("checkpoints") / key
 
 
 def lock_for(path: Path) -> "BaseFileLock":

@@ -18,6 +18,7 @@ def stepper(device: str | torch.device, graph: bool) -> Callable[..., None]:
 
 
 def repays(steps: int) -> bool:
+    """Whether that many steps win back the time of capturing a graph."""
     return steps >= STEPS_THAT_REPAY_A_GRAPH
 
 

@@ -21,9 +21,9 @@ from safetensors.torch import save_file
 
 import evolab
 from evolab import learner
-from evolab.learners import backbone_features
+from evolab.backbones import frozen
 from evolab.models.archive import FORMAT
-from evolab.nets.architectures import WIDTHS
+from evolab.nets.architectures.by_name import ARCHITECTURES
 from evolab.nets.recipes import RECIPES
 
 FORMATS = Path(__file__).resolve().parents[1] / "tests/formats"
@@ -74,7 +74,10 @@ def network(kind: str = "cnn", **settings: Any) -> Any:
 
 
 def networks() -> dict[str, Any]:
-    cases = {f"cnn.{name}": network(architecture=name, width=2 if WIDTHS[name] else None) for name in WIDTHS}
+    cases = {
+        f"cnn.{name}": network(architecture=name, width=2 if ARCHITECTURES[name].width else None)
+        for name in ARCHITECTURES
+    }
     for depth in (50, 101, 152):
         cases[f"cnn.resnet{depth}"].set_params(width=1)
     cases["cnn.lenet5_simple"].set_params(size=8, learning_rate=0.005)
@@ -143,8 +146,11 @@ def others() -> dict[str, Any]:
 
 
 def foreign() -> dict[str, Any]:
-    """These hold objects that some versions of scikit-learn cannot read."""
-    return {"adapter.trees": learner("sklearn.ensemble:ExtraTreesClassifier", n_estimators=3, size=4)}
+    """These hold objects that skops stores, which some versions of scikit-learn cannot read."""
+    return {
+        "adapter.trees": learner("sklearn.ensemble:ExtraTreesClassifier", n_estimators=3, size=4),
+        "own_learner": learner("own_learners:ForestAndMLP"),
+    }
 
 
 def write_fixture(model: Any, samples: np.ndarray, labels: np.ndarray, path: Path) -> None:
@@ -170,7 +176,7 @@ def main() -> None:
     if not (folder / "samples.npz").exists():
         np.savez_compressed(folder / "samples.npz", **{kind: rows[TRAINED:] for kind, rows in samples.items()})
     sys.path.append(str(FORMATS))
-    backbone_features.has_bfloat16 = lambda device: False  # the probabilities must hold on every processor
+    frozen.has_bfloat16 = lambda device: False  # the probabilities must hold on every processor
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # so that the backbones' names hold no path of this machine
         os.environ["EVOLAB_CACHE"] = scratch

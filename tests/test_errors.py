@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from evolab.data.decode.pixels import decode
-from evolab.errors import InputError, is_out_of_memory, printable
+from evolab.errors import InputError, for_terminal, is_out_of_memory
 from evolab.study.jobs import Job, attempt
 
 
@@ -67,4 +67,4 @@ def test_the_command_names_out_of_memory_in_one_line(cli, monkeypatch):
 def test_control_characters_reach_the_terminal_as_escapes(cli, monkeypatch):
     monkeypatch.setattr("evolab.cli.commands.application", raising(InputError("No \x1b[2Jcafé\r.png.\nTry again.")))
     assert cli("list") == (2, "Error: No \\x1b[2Jcafé\\r.png.\nTry again.\n")
-    assert printable("\x9b\u202e\udce9 犬") == "\\x9b\\u202e\\udce9 犬"
+    assert for_terminal("\x9b\u202e\udce9 犬") == "\\x9b\\u202e\\udce9 犬"

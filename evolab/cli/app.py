@@ -3,7 +3,7 @@
 import os
 import sys
 
-from evolab.errors import DISK_FULL, InputError, is_out_of_memory, printable
+from evolab.errors import DISK_FULL, InputError, for_terminal, is_out_of_memory
 from evolab.machine import limit_own_threads
 from evolab.memory import huge_page_variables
 
@@ -27,7 +27,7 @@ def main(only: str | None = None) -> None:
         message = _explanation(error)
         if message is None:
             raise
-        print(f"Error: {printable(message)}", file=sys.stderr)
+        print(f"Error: {for_terminal(message)}", file=sys.stderr)
         sys.exit(2)
 
 

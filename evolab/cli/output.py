@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from evolab.errors import InputError, printable
+from evolab.errors import InputError, for_terminal
 from evolab.folders import lock_for, numbered, scratch_for
 
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
@@ -20,7 +20,7 @@ def check_free(path: Path | None, force: bool) -> None:
 
 
 def show(text: str) -> None:
-    print(printable(text), flush=True)
+    print(for_terminal(text), flush=True)
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def write_csv(rows: Iterable[Sequence[object]], path: Path | None, force: bool, 
     safe = ([_as_text(cell) for cell in row] for row in rows)
     if path is None:
         if sys.stdout.isatty():
-            safe = ([printable(str(cell)) for cell in row] for row in safe)
+            safe = ([for_terminal(str(cell)) for cell in row] for row in safe)
         csv.writer(sys.stdout, lineterminator="\n").writerows(safe)
         return
     with writing(path, force) as scratch, scratch.open("w", newline="", encoding=encoding, errors="replace") as file:

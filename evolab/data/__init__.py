@@ -1,1 +1,1 @@
-"""Datasets: readers, named sets, the decode cache and the duplicate audit."""
+"""Datasets: readers, named sets, the decode cache, the audit, splits and class balance."""

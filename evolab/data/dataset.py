@@ -24,20 +24,34 @@ class Skipped:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Labelled images or a feature table, as `evolab.load` returns them.
+
+    Attributes:
+        images: A read-only memory map: uint8 (N, H, W, C), or float32 (N, F) for a feature table.
+        labels: For each row, the position of its class in `classes`.
+        classes: The names of the classes.
+        names: The name of each row, such as its file's.
+        split: "train", "validation" or "test" for each row, or None if the source has no split.
+        groups: A number for each row, from columns, folders or a pattern, or None. `grouped_by` names their sources.
+        skipped: The files, rows and columns that could not be used, each with the reason.
+        columns: The names of the features of a table.
+        pixel_range: The values that became black and white, or None if no picture has more than 8 bits.
+    """
+
     name: str
-    images: np.ndarray = field(repr=False)  # read-only memory map: uint8 (N, H, W, C), or float32 (N, F)
+    images: np.ndarray = field(repr=False)
     file: Path = field(repr=False)  # the .npy behind `images`
-    labels: np.ndarray = field(repr=False)  # int64 (N,), positions in `classes`
+    labels: np.ndarray = field(repr=False)
     classes: tuple[str, ...]
     names: tuple[str, ...] = field(repr=False)
     digests: np.ndarray = field(repr=False)  # uint8 (N, 16), a hash of each row's shape and values
     skipped: tuple[Skipped, ...] = field(default=(), repr=False)
-    split: np.ndarray | None = field(default=None, repr=False)  # "train", "validation" or "test" for each row
-    groups: np.ndarray | None = field(default=None, repr=False)  # int64 (N,), from columns, folders or a pattern
+    split: np.ndarray | None = field(default=None, repr=False)
+    groups: np.ndarray | None = field(default=None, repr=False)
     grouped_by: str = ""  # completes "N images were grouped because ..."; "" without `groups`
     lots: np.ndarray | None = field(default=None, repr=False)  # uint32 (N,), see `lot_of`; only on request
-    columns: tuple[str, ...] = field(default=(), repr=False)  # feature names of a table
-    pixel_range: PixelRange | None = None  # None if no picture has more than 8 bits
+    columns: tuple[str, ...] = field(default=(), repr=False)
+    pixel_range: PixelRange | None = None
     family: str | None = None  # the public set that the images are cut from
     auto_group: bool = True  # whether the audit ties related photos, and not only copies
     # Where a `size` was asked for, decodes the same rows without it.
@@ -61,6 +75,7 @@ def lot_of(content: np.ndarray | str) -> int:
 
 
 def row_digest(row: np.ndarray) -> bytes:
+    """A 16-byte hash of a row's shape and values."""
     digest = hashlib.sha256(str(row.shape).encode())
     digest.update(np.ascontiguousarray(row).data)
     return digest.digest()[:16]

@@ -18,10 +18,10 @@ from evolab.data.held_out_classes import refuse_unknown_classes
 from evolab.data.named.catalogue import NAMED
 from evolab.data.named.official import named_source, refuse_namesake
 from evolab.data.readers.arrays import memory_source
-from evolab.data.readers.files.exclusion import Exclusion
-from evolab.data.readers.pairs import pairs_source
+from evolab.data.readers.file_trees.exclusion import Exclusion
 from evolab.data.readers.paths import path_source
 from evolab.data.readers.tables.columns import Columns, match_features
+from evolab.data.readers.torch_datasets import pairs_source
 from evolab.data.source import Listing, Source, stamp
 from evolab.errors import DISK_FULL, InputError, unknown
 from evolab.folders import data_folder
@@ -46,15 +46,30 @@ def load(
     exclude: str | Sequence[str] = (),
     lots: bool = False,
 ) -> Dataset:
-    """Read a named dataset, a path, an array with `labels`, an (images, labels) pair or a torch Dataset.
+    """Read labelled images or a feature table into a `Dataset`. The decoded pixels are cached.
 
-    Images become `size` pixels square. Without a size they keep theirs if all share one of at most 224 pixels,
-    and otherwise become 224. `per_class` keeps the first usable rows of each class for training, and
-    `test_per_class` for validation and for testing. `lots` also draws the numbers that a sealed hold-out goes by.
+    Parameters:
+        source: The name of a public dataset; the path of a folder, an archive, a sheet, a Parquet file or an .npz file;
+            an array; a pair (images, labels); or a torch Dataset.
+        size (default None): Images become this many pixels square. With None they keep their size if all share one of
+            at most 224 pixels, and otherwise become 224.
+        labels (default None): The labels, where `source` is an array.
+        per_class (default None): Keep only this many usable training rows of each class: the first by name for files,
+            and the first in stored order for other sources.
+        test_per_class (default None): The same for the validation rows and for the test rows.
+        path_column (default None): The header of the paths in a sheet or Parquet file, if it is an unusual one.
+        label_column (default None): The same for the labels.
+        split_column (default None): The same for the splits.
+        group_column (default None): The same for the groups. The rows of a group stay on one side of every split.
+        group_pattern (default None): A regular expression that finds each file's group in its name, or else in its
+            path.
+        auto_group (default True): Also group related photos, and rows that share an id in a column such as
+            "patient_id".
+        exclude (default ()): A glob pattern, or a list of them, for the files to leave out.
+        lots (default False): Also draw the number for each row by which a sealed hold-out is chosen.
 
-    Rows stay on one side of each split if they share a value in `group_column`, or if the regular expression
-    `group_pattern` finds the same text in their file names, or else in their paths. Columns such as `patient_id` and
-    related photos are grouped too, unless `auto_group` is False. `exclude` takes glob patterns of paths to leave out.
+    Raises:
+        InputError: The source cannot be read, or could be read in two ways.
     """
     size = _count("size", size, MAX_SIZE)
     limits = _count("per_class", per_class), _count("test_per_class", test_per_class)

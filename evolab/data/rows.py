@@ -1,6 +1,6 @@
 """Rows of a memory-mapped array, read only when they are asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +18,17 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape that the rows have once they are read."""
         return (len(self.index), *self.array.shape[1:])
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self.array.ndim
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the values."""
         return self.array.dtype
 
     def __len__(self) -> int:
@@ -43,6 +46,7 @@ Samples = np.ndarray | Rows
 
 
 def take(samples: Samples, index: np.ndarray) -> Rows:
+    """The rows `index` of `samples`, without reading them."""
     if isinstance(samples, Rows):
         return Rows(samples.array, samples.index[index])
     return Rows(samples, np.asarray(index))
@@ -53,3 +57,12 @@ def chunks(samples: Samples) -> Iterator[np.ndarray]:
     step = max(1, CHUNK_BYTES // (int(np.prod(samples.shape[1:])) * samples.dtype.itemsize))
     for start in range(0, len(samples), step):
         yield np.asarray(samples[start : start + step])
+
+
+def filled(target: Any, samples: Samples, convert: Callable[[np.ndarray], Any]) -> Any:
+    """The array or tensor `target`, with the converted rows of `samples` written into it a chunk at a time."""
+    done = 0
+    for chunk in chunks(samples):
+        target[done : done + len(chunk)] = convert(chunk)
+        done += len(chunk)
+    return target

@@ -34,6 +34,8 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Listing:
+    """The rows of a dataset before they are decoded. `fetch` gives the raw content of the rows that it is asked for."""
+
     names: Sequence[str]
     fetch: Fetch
     labels: Sequence[str] | None = None  # class names; "" where one is missing
@@ -68,12 +70,15 @@ class Listing:
 
 @dataclass(frozen=True)
 class Source:
+    """A dataset that has been found but not yet read."""
+
     stamp: str  # changes whenever the content does
     listing: Callable[[Path], Listing]  # called only when the cache misses, with a scratch folder
     family: str | None = None
 
 
 def each(item: Callable[[int], Any]) -> Fetch:
+    """A `Fetch` that calls `item` for one row at a time."""
     return lambda rows: map(item, rows)
 
 

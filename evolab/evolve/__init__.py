@@ -7,12 +7,18 @@ from evolab.evolve.settings import Settings
 
 if TYPE_CHECKING:
     from evolab.evolve.search import Result, Search, minimize
+    from evolab.evolve.strategy import Opening, Strategy
 
-__all__ = ["Result", "Search", "Settings", "minimize"]
+__all__ = ["Opening", "Result", "Search", "Settings", "Strategy", "minimize"]
 
 
 def __getattr__(name: str) -> Any:
     # Checking a study's settings should not wait for torch.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("evolab.evolve.search"), name)
+    home = "strategy" if name in ("Opening", "Strategy") else "search"
+    return getattr(import_module(f"evolab.evolve.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -93,6 +93,7 @@ class NetworkLoss:
         self.scales, self.bias, self.activation = scales, bias, activation
 
     def show(self, inputs: Tensor, labels: Tensor) -> None:
+        """Swap in as many other rows, in place, where a CUDA graph finds them."""
         self.inputs.copy_(inputs)
         self.labels.copy_(labels)
 

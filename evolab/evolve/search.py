@@ -11,34 +11,48 @@ import torch
 from torch import Tensor
 
 from evolab.errors import InputError
-from evolab.evolve.distributions import Distributions
 from evolab.evolve.noise import BLOCK
-from evolab.evolve.plus import Plus
-from evolab.evolve.random_search import RandomSearch
-from evolab.evolve.settings import Settings, check_whole
-from evolab.evolve.strategy import Opening, Strategy, copy_state, fittest
+from evolab.evolve.settings import Settings
+from evolab.evolve.strategy import Opening, copy_state, fittest
+from evolab.parameters import check_count
 from evolab.replay import repays, stepper
 
-STRATEGIES: dict[str, Callable[[Opening], Strategy]] = {"plus": Plus, "comma": Plus, "random": RandomSearch}
+STRATEGY_PREFIX = "strategy/"  # keeps the names in a strategy's state apart from the search's own
 
 
 @dataclass(frozen=True)
 class Result:
-    """With a list of seeds, every tensor but `evaluations` has the run as its first axis."""
+    """What a search has found. With a list of seeds, every tensor but `evaluations` has the run as its first axis.
 
-    best: Tensor  # (genes,)
+    Attributes:
+        best: The best candidate, (genes,).
+        loss: Its loss.
+        generations: How many generations were run, which is fewer than were asked for if patience ran out.
+        history: The best loss of the first sample and after each generation.
+        evaluations: How many evaluations one run had spent at each point of the history.
+    """
+
+    best: Tensor
     loss: Tensor
-    generations: Tensor  # fewer than were asked for, where patience ran out
-    history: Tensor  # (generations + 1,) the best loss, starting with the first sample's
-    evaluations: Tensor  # (generations + 1,) spent by one run up to each point of the history
+    generations: Tensor
+    history: Tensor
+    evaluations: Tensor
 
 
 class Search:
-    """Minimises `objective`, which maps (candidates, genes) to (candidates,) losses, on the device of `start`.
+    """A search that can be run in parts, saved and resumed.
 
-    A list of seeds makes that many independent runs, and the objective then maps (runs, candidates, genes) to
-    (runs, candidates). `resample(generation)` may change the objective before each generation; parents are then
-    rescored. `graph` lets CUDA replay a generation, for an objective that is pure tensor code.
+    Parameters:
+        objective: Maps candidates (count, genes) to losses (count,); with a list of seeds, (runs, count, genes) to
+            (runs, count). It must not change or keep its argument. Losses that are NaN or infinite rank last.
+        start: A tensor of floats, (genes,) or (runs, genes). The search takes its device and dtype.
+        settings (default None): The `Settings` of the strategy. None takes the defaults.
+        seed (default 0): A list of seeds makes that many independent runs in one batch. Each has a random stream of its
+            own, and the global random state is left alone.
+        spread (default 1.0): The first sample is start + spread * N(0, 1). Give one number, or one for each gene.
+        resample (default None): A function that is called with the generation's number before each scoring, and may
+            change the objective. Parents are then scored again.
+        graph (default False): Replay each generation as a CUDA graph. The objective must then be pure tensor code.
     """
 
     @torch.no_grad()
@@ -58,7 +72,7 @@ class Search:
         self.seeds: list[Any] = [seed] if self.single else np.asarray(seed).tolist()
         self.generation = 0
         opening = self._open(start, spread)
-        self.strategy = STRATEGIES.get(self.settings.strategy, Distributions)(opening)
+        self.strategy = self.settings.strategy_class()(opening)
         self.best, self.loss = fittest(opening.sample, opening.losses)
         self.record = self.loss.clone()
         self.age = torch.zeros_like(self.loss, dtype=torch.int64)
@@ -68,9 +82,9 @@ class Search:
 
     def _open(self, start: Tensor, spread: float | Tensor) -> Opening:
         runs = len(self.seeds)
-        check_whole("The number of seeds", runs, 1)
+        check_count("The number of seeds", runs, 1)
         for seed in self.seeds:
-            check_whole("seed", seed, 0)
+            check_count("seed", seed, 0)
         if not isinstance(start, Tensor) or not start.is_floating_point() or not start.ndim or not start.numel():
             raise InputError("start must be a tensor of floats, such as torch.zeros(genes).")
         genes = start.shape[-1]
@@ -122,7 +136,7 @@ class Search:
     @torch.no_grad()
     def run(self, generations: int) -> Self:
         """Go on for that many generations more."""
-        check_whole("generations", generations, 0)
+        check_count("generations", generations, 0)
         for _ in range(generations):
             # Asking a GPU makes the host wait for it, so ask seldom.
             if (self.loss.is_cpu or self.generation % BLOCK == 0) and self.stopped:
@@ -136,6 +150,7 @@ class Search:
         return self
 
     def result(self) -> Result:
+        """What the search has found so far."""
         points = int(self.age.max()) + 1
         each = self.settings.evaluations_a_generation(bool(self.resample))
         parts = self.best.clone(), self.loss.clone(), self.age.clone(), torch.stack(self.history[:points], 1)
@@ -151,7 +166,8 @@ class Search:
 
     def state(self) -> dict[str, Tensor]:
         """A copy of all that `restore` needs, as plain CPU tensors for `safetensors.torch.save_file`."""
-        state = self._progress() | self.strategy.state() | {"history": torch.stack(self.history)}
+        own = {STRATEGY_PREFIX + name: tensor for name, tensor in self.strategy.state().items()}
+        state = self._progress() | own | {"history": torch.stack(self.history)}
         return {name: tensor.to("cpu", copy=True) for name, tensor in state.items()} | {"signature": self._signature()}
 
     @torch.no_grad()
@@ -160,7 +176,8 @@ class Search:
         if self.generation or "signature" not in state or not torch.equal(state["signature"].cpu(), self._signature()):
             raise InputError("A state can only be restored into a new Search with the same settings, seeds and genes.")
         copy_state(state, self._progress())
-        self.strategy.restore(state)
+        own = {name.removeprefix(STRATEGY_PREFIX): state[name] for name in state if name.startswith(STRATEGY_PREFIX)}
+        self.strategy.restore(own or state)  # older states have no prefix
         self.history = list(state["history"].to(self.loss.device))
         self.generation = len(self.history) - 1
         return self
@@ -177,8 +194,22 @@ def minimize(
     graph: bool = False,
     **settings: Any,
 ) -> Result:
-    """Run a `Search` to its end. Further keywords are those of `Settings`."""
-    check_whole("generations", generations, 0)
+    """Minimise a batched objective with an evolution strategy, and return the `Result`.
+
+    Parameters:
+        objective: Maps candidates (count, genes) to losses (count,); with a list of seeds, (runs, count, genes) to
+            (runs, count). It must not change or keep its argument. Losses that are NaN or infinite rank last.
+        start: A tensor of floats, (genes,) or (runs, genes). The search takes its device and dtype.
+        generations (default 200): The number of generations.
+        seed (default 0): A list of seeds makes that many independent runs in one batch. Each has a random stream of its
+            own, and the global random state is left alone.
+        spread (default 1.0): The first sample is start + spread * N(0, 1). Give one number, or one for each gene.
+        resample (default None): A function that is called with the generation's number before each scoring, and may
+            change the objective. Parents are then scored again.
+        graph (default False): Replay each generation as a CUDA graph. The objective must then be pure tensor code.
+        **settings: The parameters of `Settings`, such as strategy, mu and offspring.
+    """
+    check_count("generations", generations, 0)
     graph = graph and repays(generations)
     search = Search(objective, start, Settings(**settings), seed=seed, spread=spread, resample=resample, graph=graph)
     return search.run(generations).result()

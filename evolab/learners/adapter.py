@@ -1,35 +1,42 @@
 """Any scikit-learn classifier as a learner of images."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 
+from evolab.data.balancing import cross_fitted_priors
 from evolab.data.rows import Samples
 from evolab.errors import InputError
-from evolab.learners.balancing import cross_fitted_priors
 from evolab.learners.base import Learner, Training
 from evolab.learners.features import Features
-from evolab.learners.parameters import check_count, check_text
+from evolab.parameters import check_count, check_text
 
 
+@dataclass(repr=False, eq=False)
 class Adapter(Learner):
-    """Feeds `classifier` a table of `features`, and seeds each `random_state` inside it."""
+    """A scikit-learn classifier as a learner of images. `evolab.learner("package.module:Class")` makes one.
 
-    def __init__(
-        self,
-        classifier: Any,
-        features: str = "pixels",
-        size: int | None = None,
-        device: str = "auto",
-        random_state: int | None = None,
-    ) -> None:
-        self.classifier = classifier
-        self.features = features
-        self.size = size
-        self.device = device
-        self.random_state = random_state
+    Parameters:
+        classifier: The classifier, which is copied before it is fitted.
+        features (default 'pixels'): "pixels", "pooled" grey pixels, or the name or path of a pretrained backbone. A
+            feature table is used as it is.
+        size (default None): Larger images are shrunk to this longer side. None means 32 for "pixels", 121 for "pooled",
+            and a backbone's own size.
+        device (default 'auto'): Where a backbone runs: "cpu", "cuda" or "mps"; "auto" takes a GPU if there is one.
+        random_state (default None): The seed for every `random_state` inside the classifier. With None, each fit draws
+            its own.
+
+    Attributes:
+        classifier_: The fitted copy.
+    """
+
+    classifier: Any
+    features: str = "pixels"
+    size: int | None = None
+    device: str = "auto"
 
     def check_parameters(self) -> None:
         check_text("features", self.features)
@@ -79,6 +86,7 @@ def _probabilities(classifier: Any, table: np.ndarray, classes: int) -> np.ndarr
 def as_learner(estimator: Any) -> Learner:
     """An unfitted copy that takes images."""
     if isinstance(estimator, Learner):
+        estimator.check_contract()
         return clone(estimator)
     if not hasattr(estimator, "fit"):
         raise InputError(f"Expected a classifier, such as evolab.learner('cnn'), not {estimator!r}.")

@@ -1,76 +1,179 @@
 """What every learner shares: input checks, the class map, and the facts that it leaves for a report."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
+from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from evolab.backbones.precision import backbone_precision
+from evolab.data.balancing import ACCURACY, AIMS, BALANCED_ACCURACY, divided, reference_rows
 from evolab.data.rows import Rows, Samples, take
 from evolab.errors import InputError
-from evolab.learners.balancing import ACCURACY, AIMS, BALANCED_ACCURACY, divided, reference_rows
-from evolab.learners.parameters import check_choice
-from evolab.learners.precision import backbone_precision
+from evolab.learners.matching import closest_compute, closest_size
+from evolab.learners.registry import declared_by
+from evolab.nets.monitor import Monitor
+from evolab.nets.size import Size
+from evolab.parameters import check_choice
 
 Table = dict[str, list[Any]]
 """Named columns of equal length, holding plain numbers or text."""
 
 
 @dataclass(frozen=True)
-class Size:
-    """What a fitted model costs, in counts that do not vary between runs. 0 where there is no such count."""
-
-    parameters: int = 0
-    operations: int = 0  # multiply-adds (or comparisons, in a tree) to classify one image
-    training_operations: int = 0
-
-    def __add__(self, other: "Size") -> "Size":
-        return Size(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
-
-
-@dataclass(frozen=True)
-class Monitor:
-    """Lets a study watch a fit. Nothing that it returns may steer the fit: it scores the test images."""
-
-    samples: Samples
-    score: Callable[[np.ndarray], dict[str, float]]  # (len(samples), len(classes_)) -> test_accuracy, test_loss
-    checkpoint: Path | None = None  # where a long training keeps its last epoch
-
-
-@dataclass(frozen=True)
 class Training:
-    """Checked training data. Labels run from 0 to `classes` - 1 without gaps."""
+    """Checked training data, as `Learner._fit` gets them.
+
+    Attributes:
+        samples: uint8 images (N, H, W, C) or a float32 table (N, F). They may be read from disk only when they are
+            indexed, and `np.asarray` reads all of them.
+        labels: Class numbers from 0 to `classes` - 1, without gaps.
+        classes: The number of classes.
+        groups: Rows that share a value must stay on one side of any inner split. None if there are no groups.
+        seed: The seed for all random draws of the fit.
+        monitor: In a study, the `Monitor` that scores predictions of the test samples for learning curves. Otherwise
+            None.
+        metric: "accuracy" or "balanced_accuracy": what any choice that is made on held-out rows aims at.
+    """
 
     samples: Samples
     labels: np.ndarray
     classes: int
-    groups: np.ndarray | None  # rows of one group stay on one side of any inner split
+    groups: np.ndarray | None
     seed: int
     monitor: Monitor | None
-    metric: str = ACCURACY  # what any choice made on held-out rows aims at
+    metric: str = ACCURACY
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Learner(ClassifierMixin, BaseEstimator):
-    """A classifier of uint8 images (N, H, W, C) and, unless `needs_images`, of feature tables (N, F).
+    """The base of all learners: a scikit-learn classifier of images and, unless `needs_images`, of feature tables.
 
-    A subclass gives `_fit` and `_predict_proba`. `_fit` sets `size_`, and may add to `tables_`.
+    A subclass stores its parameters, among them `random_state`, and gives two methods. `_fit` gets a checked
+    `Training`. `_predict_proba` gets checked samples, and returns one column for each class. `fit`, `predict` and
+    `predict_proba` call them, and should not be overridden.
+
+        class Commonest(Learner):
+            def _fit(self, training):
+                self.shares_ = np.bincount(training.labels) / len(training.labels)
+
+            def _predict_proba(self, samples):
+                return np.tile(self.shares_, (len(samples), 1))
+
+    A subclass may also give `check_parameters`, set `size_` and add to `tables_` in `_fit`, and set the class attribute
+    `declaration` to a `Declaration`, which tells studies and reports about it.
+
+    Parameters:
+        random_state (default None): The seed. With None, each fit draws its own.
+
+    Attributes:
+        classes_: The labels, in the order of the probabilities' columns.
+        size_: The `Size` of the fitted model.
+        tables_: Tables that describe the fit, by name. Each maps its columns' names to lists of equal length.
+        priors_: What the probabilities are divided by for balanced accuracy, or None.
     """
 
     needs_images: ClassVar[bool] = False
-    random_state: Any
+    random_state: Any = None
     _in_study = False
 
     def fit(self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None, metric: str = ACCURACY) -> Self:
-        """Rows that share a value of `groups` stay on one side of any inner split.
+        """Check the input, train, and return the learner. A subclass gives `_fit` instead of overriding this.
 
-        With `metric="balanced_accuracy"`, tuning, stopping and ensemble weights count every class the same, and
-        `predict_proba` answers as if all classes were equally common, by dividing by `priors_`.
+        Parameters:
+            X: Images (N, H, W) or (N, H, W, C) with 1 or 3 channels, as integers from 0 to 255 or floats from 0 to
+                1; or a feature table (N, F), unless the learner needs images.
+            y: The label of each row.
+            groups (default None): Rows that share a value stay on one side of any inner split.
+            monitor (default None): A study's `Monitor`, which scores the test images for learning curves.
+            metric (default 'accuracy'): With "balanced_accuracy", tuning, stopping and ensemble weights count every
+                class the same. `predict_proba` then answers as if all classes were equally common, by dividing by
+                `priors_`.
         """
+        training = self._training(X, y, groups, monitor, metric)
+        self.size_ = Size()
+        self.tables_: dict[str, Table] = {}
+        self._in_study = monitor is not None
+        with backbone_precision(bfloat16=True):
+            self._fit(training)
+            self.priors_ = self._learned_priors(training) if metric == BALANCED_ACCURACY else None
+        features: Any = getattr(self, "features_", None)
+        if hasattr(features, "input_shape") and training.samples.ndim == 4:
+            self.tables_["input"] = input_table(features.input_shape(training.samples.shape[1:]))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability (N, classes) of each of `classes_`, for samples of the shape that was fitted."""
+        check_is_fitted(self)
+        with backbone_precision(bfloat16=self._in_study):
+            probabilities = np.asarray(self._predict_proba(self._checked(X, reset=False)), np.float64)
+        priors = getattr(self, "priors_", None)  # older model files have none
+        if priors is not None:
+            return divided(probabilities, priors)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each sample."""
+        probabilities = self.predict_proba(X)
+        if np.isnan(probabilities).any():
+            raise InputError("This model diverged in training, so it has no predictions. Try a lower learning rate.")
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def check_parameters(self) -> None:
+        """Raise `InputError` for a bad value. A study calls this before it trains anything."""
+
+    def matching(self, target: Size, on: str, sample_shape: Any, rows: int, classes: int) -> dict[str, int]:
+        """The setting that brings this learner closest to the size `target`, on "parameters" or on "compute".
+
+        It changes the declared `size_parameter` or `compute_parameter`, and asks `planned_size` for the effect on a
+        fit to `rows` samples of `sample_shape` in that many `classes`.
+        """
+        check_choice("thing to match", on, ("parameters", "compute"))
+        if not (target.parameters if on == "parameters" else target.training_operations):
+            raise InputError(f"The learner to match has no count of its {on}. Match a neural network instead.")
+        declaration = declared_by(type(self))
+        parameter = declaration.size_parameter if on == "parameters" else declaration.compute_parameter
+        if parameter is None:
+            raise InputError(f"{type(self).__name__} declares no parameter that could match the {on} of another.")
+
+        def planned(value: int) -> Size:
+            return clone(self).set_params(**{parameter: value}).planned_size(sample_shape, rows, classes)
+
+        closest = closest_size if on == "parameters" else closest_compute
+        return {parameter: closest(planned, self._match_start(parameter), target)}
+
+    @classmethod
+    def check_contract(cls) -> None:
+        """Raise `InputError` if a study could not seed or fit this class."""
+        try:
+            signature(cls.fit).bind("self", "X", "y", "groups", "monitor", "metric")
+        except TypeError:
+            raise InputError(
+                f"{cls.__name__} overrides fit, which checks the input for every Learner. Write _fit(self, training) "
+                "and _predict_proba(self, samples) instead; help(evolab.learners.base.Learner) has an example."
+            ) from None
+        if "random_state" not in signature(cls).parameters:
+            raise InputError(f"{cls.__name__} must take the parameter random_state=None and store it under that name.")
+
+    def _fit(self, training: Training) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define _fit(self, training).")
+
+    def _predict_proba(self, samples: Samples) -> np.ndarray:
+        raise NotImplementedError(f"{type(self).__name__} must define _predict_proba(self, samples).")
+
+    def _match_start(self, parameter: str) -> int:
+        """The first value that `matching` tries, which for compute is also the least."""
+        return 1
+
+    def _training(
+        self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None, metric: str = ACCURACY
+    ) -> Training:
+        """The checked arguments of `fit`. Sets `classes_` and `sample_shape_`."""
         self.check_parameters()
         check_choice("metric", metric, AIMS)
         samples = self._checked(X, reset=True)
@@ -84,40 +187,8 @@ class Learner(ClassifierMixin, BaseEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("The training rows, or an inner fold of them, hold only one class. Add samples.")
-        self.size_ = Size()
-        self.tables_: dict[str, Table] = {}
         groups = None if groups is None else np.asarray(groups)
-        self._in_study = monitor is not None
-        training = Training(samples, labels, len(self.classes_), groups, self._seed(), monitor, metric)
-        with backbone_precision(bfloat16=True):
-            self._fit(training)
-            self.priors_ = self._learned_priors(training) if metric == BALANCED_ACCURACY else None
-        if (features := getattr(self, "features_", None)) and hasattr(features, "input_shape") and samples.ndim == 4:
-            self.tables_["input"] = input_table(features.input_shape(samples.shape[1:]))
-        return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        with backbone_precision(bfloat16=self._in_study):
-            probabilities = np.asarray(self._predict_proba(self._checked(X, reset=False)), np.float64)
-        if (priors := getattr(self, "priors_", None)) is not None:  # older model files have none
-            return divided(probabilities, priors)
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
-
-    def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
-        if np.isnan(probabilities).any():
-            raise InputError("This model diverged in training, so it has no predictions. Try a lower learning rate.")
-        return self.classes_[probabilities.argmax(axis=1)]
-
-    def check_parameters(self) -> None:
-        """Raise `InputError` for a bad value. A study calls this before it trains anything."""
-
-    def _fit(self, training: Training) -> None:
-        raise NotImplementedError
-
-    def _predict_proba(self, samples: Samples) -> np.ndarray:
-        raise NotImplementedError
+        return Training(samples, labels, len(self.classes_), groups, self._seed(), monitor, metric)
 
     def _learned_priors(self, training: Training) -> np.ndarray | None:
         """What to divide the fitted model's probabilities by for balanced accuracy; None if its parts already do."""

@@ -1,5 +1,6 @@
 """The `features` of the trees and the MLPs: pixels, pooled grey pixels, or a pretrained backbone's output."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,46 +8,39 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import BaseEstimator
 
 from evolab.data.resize import resize, shrunk_shape
-from evolab.data.rows import Samples, chunks
+from evolab.data.rows import Samples, filled
 from evolab.errors import InputError
-from evolab.learners.base import Size, Table
+from evolab.learners.base import Table
+from evolab.nets.size import Size
 
 POOLINGS: dict[str, Any] = {"max": np.max, "min": np.min, "mean": np.mean}
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 DEFAULT_SIZES = {"pixels": 32, "pooled": 121}
 
 
+@dataclass(repr=False, eq=False)
 class Features(BaseEstimator):
     """Turns samples into a float32 table, each row on its own, so nothing passes between rows.
 
     Images larger than `size` are shrunk first. A feature table passes through unchanged.
     """
 
-    def __init__(
-        self,
-        kind: str = "pixels",
-        size: int | None = None,
-        pooling: str = "max",
-        kernel: int = 3,
-        stride: int = 3,
-        padding: int = 0,
-        device: str = "auto",
-    ) -> None:
-        self.kind = kind
-        self.size = size
-        self.pooling = pooling
-        self.kernel = kernel
-        self.stride = stride
-        self.padding = padding
-        self.device = device
+    kind: str = "pixels"
+    size: int | None = None
+    pooling: str = "max"
+    kernel: int = 3
+    stride: int = 3
+    padding: int = 0
+    device: str = "auto"
 
     def fit(self, samples: Samples) -> Self:
+        """Find the shape of the features, and the backbone if there is one."""
         self.backbone_: Any = None
         self.size_ = Size()
         if self.kind not in DEFAULT_SIZES:
             if samples.ndim == 2:
                 raise InputError(f"features = {self.kind!r} needs images, but the data is a feature table.")
-            from evolab.learners.backbone_features import BackboneFeatures
+            from evolab.backbones.frozen import BackboneFeatures
 
             self.backbone_ = BackboneFeatures(self.kind, self.size, self.device).fit(samples)
             self.size_ = self.backbone_.size_
@@ -54,12 +48,9 @@ class Features(BaseEstimator):
         return self
 
     def transform(self, samples: Samples) -> np.ndarray:
+        """The float32 table (N, F) of the samples."""
         table = np.empty((len(samples), int(np.prod(self.shape_))), np.float32)
-        done = 0
-        for chunk in chunks(samples):
-            table[done : done + len(chunk)] = self._shaped(chunk).reshape(len(chunk), -1)
-            done += len(chunk)
-        return table
+        return filled(table, samples, lambda chunk: self._shaped(chunk).reshape(len(chunk), -1))
 
     def input_shape(self, sample_shape: tuple[int, ...]) -> tuple[int, int]:
         """The height and width at which images of `sample_shape` are read."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 
 def derive_seed(*parts: object) -> int:
+    """A 31-bit seed that follows from `parts` alone."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1
 
 

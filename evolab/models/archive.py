@@ -27,6 +27,8 @@ MAX_BYTES = 16 * 2**30
 
 @dataclass(frozen=True)
 class Saved:
+    """What a model file holds: the learner, and how its training data were read."""
+
     model: Learner
     columns: tuple[str, ...]  # the features of a table, by name
     pixel_range: PixelRange | None  # how pictures of more than 8 bits were scaled, if there were any
@@ -35,9 +37,14 @@ class Saved:
 def save_model(
     model: Learner, path: str | Path, columns: Sequence[str] = (), pixel_range: PixelRange | None = None
 ) -> None:
-    """Write a fitted learner, with its preprocessing, class names and any pretrained weights.
+    """Write a fitted learner to one file, with its preprocessing, class names and any pretrained weights.
 
-    Pass the dataset's `columns` and `pixel_range`, so that `evolab predict` reads new samples in the same way.
+    Parameters:
+        model: The fitted learner.
+        path: The file to write. An existing file is replaced only once the new one is complete.
+        columns (default ()): The `columns` of a feature table, so that `evolab predict` can match them by name.
+        pixel_range (default None): The `pixel_range` of data with more than 8 bits, so that `evolab predict` scales new
+            files alike.
     """
     if not isinstance(model, Learner):
         raise InputError(f"Only evolab's learners can be saved, not a {type(model).__name__}.")
@@ -56,11 +63,21 @@ def save_model(
 
 
 def load_model(path: str | Path, trust: Sequence[str] = ()) -> Learner:
-    """The fitted classifier. A class from outside evolab and scikit-learn is imported only if `trust` names it."""
+    """Read the fitted learner in a model file. No code from the file is run.
+
+    Parameters:
+        path: A file that `save_model` or `evolab fit` wrote.
+        trust (default ()): The names of the classes from outside evolab and scikit-learn that may be imported. If one
+            is missing, the error lists it.
+
+    Raises:
+        InputError: The file is missing or damaged, or needs an untrusted class or another version of a library.
+    """
     return read_saved(Path(path), trust).model
 
 
 def read_saved(path: Path, trust: Sequence[str] = ()) -> Saved:
+    """As `load_model`, but with all that the file holds."""
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     changed: dict[str, str] = {}

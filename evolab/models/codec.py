@@ -2,10 +2,12 @@
 
 import copy
 import hashlib
+import io
 import json
 import math
 import pkgutil
 import shlex
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from functools import cached_property
@@ -15,11 +17,11 @@ import numpy as np
 import safetensors.numpy
 
 from evolab.errors import InputError
-from evolab.learners.base import Size
 from evolab.learners.registry import ADAPTER, LEARNERS
-from evolab.learners.tree_nodes import TreeNodes
-from evolab.learners.xgboost_import import import_xgboost
+from evolab.learners.trees.nodes import TreeNodes
+from evolab.learners.trees.xgboost_import import import_xgboost
 from evolab.models.libraries import installed_version
+from evolab.nets.size import Size
 
 ARRAYS = "arrays.safetensors"
 DTYPES = {"BOOL": "?"} | {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)}
@@ -30,22 +32,30 @@ CLASSES = {
         *(entry.path for entry in LEARNERS.values()),
         ADAPTER,
         "evolab.learners.features:Features",
-        "evolab.learners.backbone_features:BackboneFeatures",
+        "evolab.backbones.frozen:BackboneFeatures",
     )
+}
+# skops does store modules, as it does for evolab's objects inside a plug-in. Those are looked up here instead.
+HOMES = {name: path.partition(":")[0] for name, path in CLASSES.items()} | {
+    kind.__name__: kind.__module__ for kind in (Size, TreeNodes)
 }
 TREE = "sklearn.tree._tree.Tree"
 
 
 class Encoder:
+    """Turns a fitted learner into JSON data, and collects the arrays and files to which that data refers."""
+
     def __init__(self) -> None:
         self._arrays: dict[str, np.ndarray] = {}
         self._files: dict[str, bytes] = {}
         self.libraries: dict[str, str] = {}  # the versions that the encoded objects depend on
 
     def parts(self) -> dict[str, bytes]:
+        """The collected files of the zip, by name."""
         return {ARRAYS: safetensors.numpy.save(self._arrays)} | self._files
 
     def encode(self, value: Any) -> Any:
+        """`value` as JSON data."""
         if isinstance(value, np.generic):
             return value.item()
         if value is None or isinstance(value, str | int | float):
@@ -102,14 +112,17 @@ class Encoder:
 
 
 class Decoder:
+    """Rebuilds what an `Encoder` wrote. `read` gives a file of the zip, and `trust` names the allowed classes."""
+
     def __init__(self, read: Callable[[str], bytes], trust: Sequence[str]) -> None:
-        self._read, self._trust = read, list(trust)
+        self._read, self._trust = read, [_present_name(name) for name in trust]
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
         return _read_safetensors(self._read(ARRAYS))
 
     def decode(self, value: Any) -> Any:
+        """The object that the JSON data `value` stands for."""
         match value:
             case list():
                 return [self.decode(item) for item in value]
@@ -148,8 +161,9 @@ class Decoder:
     def _foreign(self, content: bytes) -> Any:
         import skops.io
 
+        content = _with_present_modules(content)
         types = skops.io.get_untrusted_types(data=content)
-        self._require_trust([name for name in types if name != TREE])
+        self._require_trust([name for name in types if name not in (TREE, f"{Size.__module__}.Size")])
         loaded = skops.io.loads(content, trusted=types)
         _check_trees(loaded, set())
         return loaded
@@ -160,6 +174,32 @@ class Decoder:
             raise InputError(
                 f"This model holds objects that evolab cannot vouch for. If you trust the file, add: {flags}"
             )
+
+
+def _present_module(module: str, name: str) -> str:
+    return HOMES.get(name, module) if module.startswith("evolab.") else module
+
+
+def _present_name(path: str) -> str:
+    module, dot, name = path.rpartition(".")
+    return _present_module(module, name) + dot + name
+
+
+def _with_present_modules(content: bytes) -> bytes:
+    """A skops file in which evolab's own classes are in the modules that they lie in now."""
+
+    def relocated(node: dict[str, Any]) -> dict[str, Any]:
+        module, name = node.get("__module__"), node.get("__class__")
+        if isinstance(module, str) and isinstance(name, str):
+            return node | {"__module__": _present_module(module, name)}
+        return node
+
+    copied = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(copied, "w") as new:
+        for name in old.namelist():
+            part = old.read(name)
+            new.writestr(name, json.dumps(json.loads(part, object_hook=relocated)) if name == "schema.json" else part)
+    return copied.getvalue()
 
 
 def _read_safetensors(content: bytes) -> dict[str, np.ndarray]:

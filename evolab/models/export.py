@@ -11,19 +11,21 @@ import numpy as np
 import torch
 from torch import nn
 
+from evolab.backbones.precision import backbone_precision
 from evolab.errors import InputError
 from evolab.folders import replacing
-from evolab.learners.balancing_module import with_priors
-from evolab.learners.ensemble import Ensemble
-from evolab.learners.precision import backbone_precision
-from evolab.learners.voting import TIE_BREAK
+from evolab.learners.ensembles.ensemble import Ensemble
+from evolab.learners.ensembles.voting import TIE_BREAK
+from evolab.learners.mlp.perceptron import PerceptronModule
+from evolab.learners.torch_modules import with_priors
 from evolab.models.probes import image_probes, table_probes
-from evolab.nets.perceptron_module import PerceptronModule
 
 TOLERANCE = 1e-3  # between onnxruntime's probabilities and those of `predict_proba`
 
 
 class Vote(nn.Module):
+    """The weighted mean of the members' probabilities, or with `hard` of their votes."""
+
     def __init__(self, members: list[nn.Module], weights: np.ndarray, hard: bool) -> None:
         super().__init__()
         self.members, self.weights, self.hard = nn.ModuleList(members), (weights / weights.sum()).tolist(), hard
@@ -37,6 +39,7 @@ class Vote(nn.Module):
 
 
 def torch_module(model: Any) -> nn.Module:
+    """The fitted `model` as one module from samples to probabilities. Raises `InputError` if it has none."""
     model = getattr(model, "best_estimator_", model)
     if isinstance(model, Ensemble) and not hasattr(model, "coefficients_"):
         kept = np.flatnonzero(model.weights_)

@@ -20,6 +20,7 @@ from evolab.study.specs import IMPORTED, build, check_spec, matched
 
 
 def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
+    """Fit the study's `learner` on all rows outside the data's own test split, and write the model to `out`."""
     specs = resolve_specs(file)
     if learner not in specs:
         raise unknown(f"learner of {file.name}", learner, specs)
@@ -34,7 +35,7 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     defaults = {"device": resolve_device(device)}
     settings = matched(spec, defaults, data.samples.shape[1:], data.labels[rows])
     model = build(spec, defaults).set_params(random_state=file.study.seed, **settings)
-    unused = "; the test split stays unused" * (len(rows) < len(dataset.labels))
+    unused = "; the test split stays unused" if len(rows) < len(dataset.labels) else ""
     metric = file.study.metric_for(inputs.audit.imbalanced)
     say(f"Fitting {learner} on {len(rows):,} samples{unused}.")
     if metric != "accuracy":

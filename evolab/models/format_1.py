@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from evolab.learners.tree_nodes import GrownTree, TreeNodes
+from evolab.learners.trees.nodes import GrownTree, TreeNodes
 
 
 def upgraded(manifest: dict[str, Any], read: Callable[[str], bytes]) -> dict[str, Any]:
+    """The manifest of a format-1 file in the current format. `read` gives a file of the zip."""
     libraries: dict[str, str] = {}
 
     def upgrade(value: Any) -> Any:

@@ -6,6 +6,7 @@ MODULES = {"scikit-learn": "sklearn", "skops": "skops", "timm": "timm", "xgboost
 
 
 def installed_version(library: str) -> str:
+    """The version of one of the libraries in `MODULES`."""
     return import_module(MODULES[library]).__version__
 
 
@@ -15,6 +16,7 @@ def changed_versions(saved: dict[str, str]) -> dict[str, str]:
 
 
 def version_advice(changed: dict[str, str]) -> str:
+    """The end of a message for a model that fails because these libraries had other versions."""
     then = " and ".join(f"{library} {version}" for library, version in changed.items())
     now = " and ".join(f"{library} {installed_version(library)}" for library in changed)
     return f"was saved with {then}, and does not work with {now}. Install {then}, or fit the model again."

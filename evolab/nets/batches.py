@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from evolab.data.resize import resize
-from evolab.data.rows import Samples, chunks
+from evolab.data.rows import Samples, chunks, filled
 from evolab.folders import cache_folder
 from evolab.nets.augmentation import DRAWS
 from evolab.nets.recipes import Recipe
@@ -24,12 +24,7 @@ def resized(samples: Samples, shape: tuple[int, int]) -> Samples:
         return samples
     full_shape = (len(samples), *shape, samples.shape[3])
     if math.prod(full_shape) <= HOST_BYTES:
-        images = np.empty(full_shape, np.uint8)
-        done = 0
-        for chunk in chunks(samples):
-            images[done : done + len(chunk)] = resize(chunk, shape)
-            done += len(chunk)
-        return images
+        return filled(np.empty(full_shape, np.uint8), samples, lambda chunk: resize(chunk, shape))
     # The file has no name, so it is gone with the array, or with a killed process.
     with tempfile.TemporaryFile(dir=cache_folder("images")) as file:
         for chunk in chunks(samples):
@@ -39,6 +34,8 @@ def resized(samples: Samples, shape: tuple[int, int]) -> Samples:
 
 
 class Batches:
+    """The training images and labels, shuffled and sent to the device in batches of one size."""
+
     def __init__(self, samples: Samples, labels: np.ndarray, recipe: Recipe, device: str) -> None:
         self.samples = samples
         self.labels = labels.astype(np.int64)
@@ -48,11 +45,8 @@ class Batches:
         self.shape = (recipe.steps_per_epoch(len(labels)), recipe.batch_size)
         self.resident: Tensor | None = None
         if device == "cuda" and math.prod(samples.shape) <= DEVICE_SHARE * torch.cuda.mem_get_info()[0]:
-            self.resident = torch.empty(samples.shape, dtype=torch.uint8, device=device)
-            done = 0
-            for chunk in chunks(samples):
-                self.resident[done : done + len(chunk)] = torch.from_numpy(chunk.copy())
-                done += len(chunk)
+            empty = torch.empty(samples.shape, dtype=torch.uint8, device=device)
+            self.resident = filled(empty, samples, lambda chunk: torch.from_numpy(chunk.copy()))
 
     def epoch(self, epoch: int, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         """Each step's images, labels, augmentation draws and learning rate. The first images fill the last batch."""

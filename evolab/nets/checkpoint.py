@@ -14,7 +14,7 @@ from evolab.errors import is_out_of_memory
 from evolab.folders import replacing
 
 SECONDS_BETWEEN_SAVES = 20.0
-Part = dict[str, Tensor]
+Tensors = dict[str, Tensor]
 
 
 class Checkpoint:
@@ -22,23 +22,25 @@ class Checkpoint:
 
     def __init__(self, path: Path | None) -> None:
         self.path, self.saved_at = path, time.monotonic()
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, Tensors] = {}
         for key, array in (_read(path) if path else {}).items():
             part, _, name = key.partition("/")
             self.parts.setdefault(part, {})[name] = torch.from_numpy(array)
 
-    def offer(self, part: str, state: Callable[[], Part]) -> None:
+    def offer(self, part: str, state: Callable[[], Tensors]) -> None:
         """Save `state()`, beside the parts that are kept, if the last save is old enough."""
         if self.path and time.monotonic() - self.saved_at >= SECONDS_BETWEEN_SAVES:
             write(self.path, as_arrays(self.parts | {part: state()}))
             self.saved_at = time.monotonic()
 
 
-def as_arrays(parts: dict[str, Part]) -> dict[str, np.ndarray]:
+def as_arrays(parts: dict[str, Tensors]) -> dict[str, np.ndarray]:
+    """The tensors of all parts under the names that they have in a checkpoint file."""
     return {f"{part}/{name}": tensor.cpu().numpy() for part in parts for name, tensor in parts[part].items()}
 
 
 def write(path: Path, arrays: dict[str, Any]) -> None:
+    """Replace the checkpoint file `path` with `arrays`."""
     # A full disk should cost the checkpoint, not the fit.
     with suppress(OSError), replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)

@@ -38,4 +38,5 @@ def count_operations(module: nn.Module, example_input: Tensor) -> int:
 
 
 def count_parameters(module: nn.Module) -> int:
+    """The number of weights and biases, whether or not they are frozen."""
     return sum(parameter.numel() for parameter in module.parameters())

@@ -27,10 +27,12 @@ def outputs(function: Callable[[Tensor], Tensor], samples: Samples, device: str)
 
 
 def views(inputs: Tensor, flip_average: bool) -> list[Tensor]:
+    """The images, and with `flip_average` their mirror images too."""
     return [inputs, inputs.flip(3)] if flip_average else [inputs]
 
 
 def mean_probabilities(networks: Sequence[Callable[[Tensor], Tensor]], inputs: Tensor, flip_average: bool) -> Tensor:
+    """The mean softmax (N, classes) over all networks and views."""
     each = [network(view).softmax(-1) for network in networks for view in views(inputs, flip_average)]
     return torch.stack(each).mean(0)
 

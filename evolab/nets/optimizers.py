@@ -1,6 +1,7 @@
 """Update rules. Each keeps its state in tensors that it changes in place, and reads its rate from the device."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -16,36 +17,51 @@ BIAS_RATE, HEAD_RATE = 0.22, 2.8  # for the loss summed over a batch, in units o
 QUINTIC = 3.4445, -4.7750, 2.0315  # lifts small singular values fast, at the price of leaving them near 1, not at it
 
 
-class SGD:
+class Optimizer:
+    """An update rule. `moments` holds the tensors that it keeps for each parameter."""
+
     def __init__(self, parameters: list[Tensor], recipe: Recipe) -> None:
         self.recipe = recipe
         self.moments = {parameter: self._first_moments(parameter) for parameter in parameters}
 
+    def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+        """Move `parameters` along their gradients."""
+        raise NotImplementedError
+
     def _first_moments(self, parameter: Tensor) -> list[Tensor]:
         return []
 
-    def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+    def _groups(self, parameters: list[Tensor], rate: Tensor) -> Iterator[tuple[list[Tensor], list, dict]]:
+        """Parameters, gradients and settings for torch's functions. Biases and norms get no weight decay."""
         weights, others = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
         for group, decay in ((weights, self.recipe.weight_decay), (others, 0.0)):
             if group:
                 settings = {"lr": rate, "weight_decay": decay, "fused": True, "maximize": False}
-                self._update(group, [parameter.grad for parameter in group], settings)
-
-    def _update(self, group: list[Tensor], gradients: list, settings: dict) -> None:
-        sgd(group, gradients, [None] * len(group), momentum=0, dampening=0, nesterov=False, **settings)
+                yield group, [parameter.grad for parameter in group], settings
 
 
-class Adam(SGD):
+class SGD(Optimizer):
+    """Stochastic gradient descent without momentum."""
+
+    def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+        for group, gradients, settings in self._groups(parameters, rate):
+            sgd(group, gradients, [None] * len(group), momentum=0, dampening=0, nesterov=False, **settings)
+
+
+class Adam(Optimizer):
+    """Adam with decoupled weight decay (AdamW)."""
+
     def _first_moments(self, parameter: Tensor) -> list[Tensor]:
         return [torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros((), device=parameter.device)]
 
-    def _update(self, group: list[Tensor], gradients: list, settings: dict) -> None:
-        means, squares, counts = map(list, zip(*(self.moments[parameter] for parameter in group), strict=True))
-        settings |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "decoupled_weight_decay": True}
-        adam(group, gradients, means, squares, [], counts, **settings)
+    def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+        for group, gradients, settings in self._groups(parameters, rate):
+            means, squares, counts = map(list, zip(*(self.moments[parameter] for parameter in group), strict=True))
+            settings |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "decoupled_weight_decay": True}
+            adam(group, gradients, means, squares, [], counts, **settings)
 
 
-class Muon(SGD):
+class Muon(Optimizer):
     """Nesterov momentum, in which a filter bank takes a step of equal length along each of its singular directions."""
 
     def _first_moments(self, parameter: Tensor) -> list[Tensor]:

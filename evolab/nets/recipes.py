@@ -11,6 +11,8 @@ WARM_UP = 0.2  # share of a one-cycle schedule over which the rate rises
 
 @dataclass(frozen=True)
 class Augmentation:
+    """How training images are varied. The defaults leave them as they are."""
+
     flip: bool = False
     shift: int = 0  # a random crop after padding by this many pixels
     padding: Literal["zeros", "edge"] = "zeros"
@@ -22,6 +24,8 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a network is trained: its optimiser, schedule, batches and augmentation."""
+
     optimizer: Literal["sgd", "adam", "muon"]
     learning_rate: float
     epochs: int = 0  # 0: chosen by `for_data`
@@ -66,9 +70,11 @@ class Recipe:
         )
 
     def steps_per_epoch(self, rows: int) -> int:
+        """The number of batches that cover `rows` images."""
         return math.ceil(rows / self.batch_size)
 
     def images_seen(self, rows: int) -> int:
+        """How many images the whole training reads, counting those that fill the last batches."""
         return self.epochs * self.steps_per_epoch(rows) * self.batch_size
 
     def cycle_ends(self) -> list[int]:

@@ -14,11 +14,13 @@ Objective = Callable[[nn.Module, Tensor, Tensor, float], tuple[Tensor, Tensor]]
 
 
 def cross_entropy(module: nn.Module, inputs: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """The usual `Objective`: the smoothed cross-entropy of the module's logits."""
     logits = module(inputs).float()
     return nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing), logits
 
 
 def gains_from_bfloat16(module: nn.Module, device: str) -> bool:
+    """Whether `module` trains faster in bfloat16 on `device`."""
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # On a CPU the backward pass of a depthwise convolution is several times slower in bfloat16.
@@ -27,6 +29,8 @@ def gains_from_bfloat16(module: nn.Module, device: str) -> bool:
 
 
 class Step:
+    """Augments a batch, computes the gradients and updates the weights, each time that it is called."""
+
     def __init__(self, module: nn.Module, recipe: Recipe, device: str, objective: Objective) -> None:
         self.module = module
         self.recipe = recipe

@@ -1,24 +1,22 @@
-"""The one training loop."""
+"""The one training loop, and what it has done so far."""
 
 import hashlib
+import json
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from evolab.data.rows import Samples, chunks
 from evolab.nets.batches import Batches
-from evolab.nets.checkpoint import Checkpoint
+from evolab.nets.checkpoint import Checkpoint, Tensors
 from evolab.nets.inference import probabilities
-from evolab.nets.placement import placed
-from evolab.nets.progress import Progress, resumed
+from evolab.nets.monitor import Monitor
 from evolab.nets.recipes import Recipe
-from evolab.nets.state import repeatable, seeded, weights_of
+from evolab.nets.state import Weights, placed, repeatable, seeded, weights_of
 from evolab.nets.step import Objective, Step, cross_entropy
 from evolab.replay import repays, stepper
 
@@ -26,13 +24,25 @@ MOST_WATCHED_EPOCHS = 30
 
 
 @dataclass(frozen=True)
-class Watch:
-    """Test images at the network's size, and what scores their probabilities. It never steers the training."""
+class TrainingLog:
+    """One row for each finished epoch, and the weights at the end of each finished cycle."""
 
-    samples: Samples
-    score: Callable[[np.ndarray], dict[str, float]]
-    checkpoint: Path | None = None
-    flip_average: bool = False
+    rows: list[dict[str, float | None]] = field(default_factory=list)
+    snapshots: list[Weights] = field(default_factory=list)
+
+    @property
+    def curves(self) -> dict[str, list]:
+        """The rows of the epochs, by column."""
+        return {column: [row[column] for row in self.rows] for column in self.rows[0]}
+
+    def packed(self, state: list[Tensor]) -> Tensors:
+        """`state` is every tensor that training changes."""
+        header = json.dumps({"rows": self.rows, "snapshots": [list(weights) for weights in self.snapshots]})
+        part = {"header": torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)}
+        part |= {f"state/{index}": tensor for index, tensor in enumerate(state)}
+        for index, weights in enumerate(self.snapshots):
+            part |= {f"snapshot/{index}/{name}": torch.from_numpy(array) for name, array in weights.items()}
+        return part
 
 
 def train(
@@ -42,10 +52,11 @@ def train(
     recipe: Recipe,
     seed: int,
     device: str,
-    watch: Watch | None = None,
+    monitor: Monitor | None = None,
     objective: Objective = cross_entropy,
     capturable: bool = True,
-) -> Progress:
+    flip_average: bool = False,
+) -> TrainingLog:
     """Train the parameters of `module` that require gradients, in place, and leave it in eval mode on `device`.
 
     `module` maps floats (N, C, H, W) from 0 to 1 to logits; `samples` are uint8 (N, H, W, C) at its size; `recipe`
@@ -53,15 +64,15 @@ def train(
     """
     step = Step(placed(module, device), recipe, device, objective)
     batches = Batches(samples, labels, recipe, device)
-    checkpoint = Checkpoint(watch.checkpoint if watch else None)
+    checkpoint = Checkpoint(monitor.checkpoint if monitor else None)
     signature = _signature(step, samples, labels, seed) if checkpoint.path else ""
     saved, checkpoint.parts = checkpoint.parts.get(signature), {}
-    progress = resumed(saved, step.state()) if saved else Progress()
-    watched = watched_epochs(recipe.epochs, len(samples), len(watch.samples)) if watch else set()
+    log = _resumed(saved, step.state()) if saved else TrainingLog()
+    watched = watched_epochs(recipe.epochs, len(samples), len(monitor.samples)) if monitor else set()
     take = stepper(device, capturable and repays(batches.rates.numel()))
 
     with repeatable(device), torch.enable_grad():
-        for epoch in range(len(progress.rows) + 1, recipe.epochs + 1):
+        for epoch in range(len(log.rows) + 1, recipe.epochs + 1):
             start = time.perf_counter()
             # Each epoch has random streams of its own, so neither watching nor resuming can shift them.
             random = np.random.default_rng([seed, epoch])
@@ -75,20 +86,18 @@ def train(
             row["seconds"] = time.perf_counter() - start
             module.eval()
 
-            if watch:
+            if monitor:
                 scored = epoch in watched and math.isfinite(loss)
-                scores = (
-                    watch.score(probabilities([module], watch.samples, device, watch.flip_average)) if scored else {}
-                )
+                scores = monitor.score(probabilities([module], monitor.samples, device, flip_average)) if scored else {}
                 row |= {name: float(scores[name]) if scored else None for name in ("test_loss", "test_accuracy")}
-            progress.rows.append(row)
+            log.rows.append(row)
             if not math.isfinite(loss):
-                return _diverged(step, progress)
+                return _diverged(step, log)
             if epoch in recipe.cycle_ends():
-                progress.snapshots.append(weights_of(module))
+                log.snapshots.append(weights_of(module))
             if epoch < recipe.epochs:
-                checkpoint.offer(signature, lambda: progress.packed(step.state()))
-    return progress
+                checkpoint.offer(signature, lambda: log.packed(step.state()))
+    return log
 
 
 def watched_epochs(epochs: int, training_rows: int, test_rows: int) -> set[int]:
@@ -98,11 +107,11 @@ def watched_epochs(epochs: int, training_rows: int, test_rows: int) -> set[int]:
     return {epochs * look // count for look in range(1, count + 1)}
 
 
-def _diverged(step: Step, progress: Progress) -> Progress:
+def _diverged(step: Step, log: TrainingLog) -> TrainingLog:
     """More epochs would be wasted, and the model must not pass for a trained one."""
     for parameter in step.parameters:
         parameter.detach().fill_(math.nan)
-    return Progress(progress.rows, [weights_of(step.module)] * step.recipe.snapshots)
+    return TrainingLog(log.rows, [weights_of(step.module)] * step.recipe.snapshots)
 
 
 def _signature(step: Step, samples: Samples, labels: np.ndarray, seed: int) -> str:
@@ -113,3 +122,15 @@ def _signature(step: Step, samples: Samples, labels: np.ndarray, seed: int) -> s
     # A study already keeps one file for each dataset, so a huge one is not read through again here.
     digest.update(next(chunks(samples)).tobytes())
     return digest.hexdigest()
+
+
+def _resumed(part: Tensors, state: list[Tensor]) -> TrainingLog:
+    """Puts the saved values into `state`."""
+    header = json.loads(part["header"].numpy().tobytes())
+    for index, tensor in enumerate(state):
+        tensor.copy_(part[f"state/{index}"])
+    snapshots = [
+        {name: part[f"snapshot/{index}/{name}"].numpy() for name in names}
+        for index, names in enumerate(header["snapshots"])
+    ]
+    return TrainingLog(header["rows"], snapshots)

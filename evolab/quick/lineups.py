@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.errors import InputError
-from evolab.learners.pretraining import DEFAULT_BACKBONE
 from evolab.study.specs import is_ensemble
 
 Tables = dict[str, dict[str, Any]]

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 import evolab
+from evolab.backbones.pretraining import overlap
 from evolab.data.dataset import Dataset
-from evolab.learners.pretraining import overlap
 from evolab.report import data_rules
 from evolab.report.identities import Identities
 from evolab.report.learner_tables import FIRST_SPLIT_ONLY, SPREAD, TRIED, plotted_columns

@@ -49,7 +49,7 @@ def _regrouped(evidence: Evidence, dataset: Dataset) -> str:
 
 
 def _remirrored(evidence: Evidence, dataset: Dataset) -> str:
-    from evolab.learners.mirroring import mirroring_keeps_labels
+    from evolab.learners.networks.mirroring import mirroring_keeps_labels
 
     record, study, layout = evidence.record, evidence.study, evidence.layout
     if study.sealed and layout.lots is None:  # its splits cannot be made any more, which `check` says already

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from evolab.data.rows import take
-from evolab.folders import cache_folder
+from evolab.folders import checkpoint_path
 from evolab.study.clock import working_time
 from evolab.study.digests import digest
 from evolab.study.jobs import Executor, Failure, Job
@@ -57,17 +57,17 @@ def head_starts(
 
 
 def _checkpoint(task: Task) -> Path:
-    return cache_folder("checkpoints") / task.key
+    return checkpoint_path(task.key)
 
 
 def _search(data: TrialData, tasks: list[Task]) -> dict[str, HeadStart]:
-    from evolab.learners.es_mlp_search import WeightSearch, found_together
+    from evolab.learners.mlp.weight_search import WeightSearch, found_together
     from evolab.nets.checkpoint import as_arrays
 
     companies: dict[tuple, dict[str, WeightSearch]] = {}
     for task in tasks:
         model = build(task.spec, task.defaults).set_params(random_state=task.seed)
-        search = model.weight_search(take(data.samples, task.train), data.labels[task.train])
+        search = model.batchable_search(take(data.samples, task.train), data.labels[task.train])
         if search.company is None:
             break  # the learner's other trials are about as large
         companies.setdefault(search.company, {})[task.key] = search

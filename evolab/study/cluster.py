@@ -18,7 +18,7 @@ import numpy as np
 
 from evolab.devices import Gpu, choose_device, find_gpus, resolve_device, usable_gpus
 from evolab.errors import InputError, is_out_of_memory
-from evolab.folders import cache_folder
+from evolab.folders import checkpoint_path
 from evolab.machine import cores, thread_variables
 from evolab.study.capacity import default_workers
 from evolab.study.files import PACKAGE
@@ -223,5 +223,5 @@ class _Server:
     def _answer(self, job: Job, send: Callable[[Countdown], None] | None) -> Any:
         answer = work(self._data, job, self._device, send)
         if isinstance(answer, Trial):
-            (cache_folder("checkpoints") / job.argument.key).unlink(missing_ok=True)
+            checkpoint_path(job.argument.key).unlink(missing_ok=True)
         return answer

@@ -47,7 +47,7 @@ def _reads_cached_features(spec: Spec) -> bool:
 
 
 def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
-    from evolab.learners.backbone_features import BackboneFeatures
+    from evolab.backbones.frozen import BackboneFeatures
 
     name, size, device, rows = shard
     start, images = working_time(), take(data.samples, rows)

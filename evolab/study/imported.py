@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from evolab.data.balancing import BALANCED_ACCURACY, divided
 from evolab.data.readers.tables.cells import Row, read_cells
 from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.readers.tables.numbers import parse_numbers
 from evolab.errors import InputError
-from evolab.learners.balancing import BALANCED_ACCURACY, divided
-from evolab.learners.parameters import check_flag
+from evolab.parameters import check_flag
 from evolab.study.trial import Task, Trial, TrialData
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evolab.learners.balancing import score_of
+from evolab.data.balancing import score_of
 from evolab.study.clock import working_time
 from evolab.study.specs import shell
 from evolab.study.trial import Task, Trial, TrialData
@@ -20,7 +20,7 @@ class Join(Task):
 def run_join(data: TrialData, join: Join, trials: list[Trial]) -> Trial:
     from threadpoolctl import threadpool_limits
 
-    from evolab.learners.base import Size
+    from evolab.nets.size import Size
 
     start = working_time()
     ensemble, tested = shell(join.spec), len(join.test)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeGuard
 
+from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.errors import InputError, unknown
-from evolab.learners.pretraining import DEFAULT_BACKBONE
 from evolab.study.files import StudyFile
 from evolab.study.nones import NONE_WORDS
 from evolab.study.plugins import has_own_parameter

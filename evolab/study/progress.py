@@ -5,13 +5,13 @@ import time
 from collections import Counter, defaultdict
 from statistics import mean
 
-from evolab.errors import printable
+from evolab.errors import for_terminal
 
 LOG_INTERVAL = 20  # seconds between lines where the output is not a terminal
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(for_terminal(message), file=sys.stderr, flush=True)
 
 
 class Progress:

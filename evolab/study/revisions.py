@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evolab.learners.balancing import BALANCED_ACCURACY
-from evolab.learners.bootstrap import GROUPED, grouped_share
+from evolab.data.balancing import BALANCED_ACCURACY
+from evolab.learners.ensembles.bootstrap import GROUPED, grouped_share
 from evolab.learners.registry import LEARNERS
 from evolab.study.definition import Study
 from evolab.study.sources import source_digest, source_of_plugins, texts_in

@@ -20,9 +20,9 @@ from evolab.study.syntax import parse
 # These find things, word errors or keep time; no result depends on them.
 BYSTANDERS = frozenset(
     f"evolab.{name}"
-    for name in ("errors", "folders", "machine", "learners.registry", "learners.parameters", "study.clock")
+    for name in ("errors", "folders", "machine", "learners.registry", "parameters", "progress_bar", "study.clock")
 )
-BACKBONE_MODULES = frozenset({"evolab.learners.backbone_features"})
+BACKBONE_MODULES = frozenset({"evolab.backbones.frozen"})
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels
         return {"learner__members" if spec.tune else "members": members}
     if not spec.match:
         return {}
-    from evolab.learners.base import Size
+    from evolab.nets.size import Size
 
     classes = len(np.unique(labels))
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from evolab.data.balancing import ACCURACY, BALANCED_ACCURACY, divided, loss_of, reference_rows, score_of
 from evolab.data.rows import take
-from evolab.folders import cache_folder
-from evolab.learners.balancing import ACCURACY, BALANCED_ACCURACY, divided, loss_of, reference_rows, score_of
+from evolab.folders import checkpoint_path
 from evolab.study.clock import working_time
 from evolab.study.specs import Spec, build, matched
 
@@ -55,7 +55,8 @@ class Trial:
 
 
 def run_task(data: TrialData, task: Task) -> Trial:
-    from evolab.learners.base import Monitor, on_all_classes
+    from evolab.learners.base import on_all_classes
+    from evolab.nets.monitor import Monitor
 
     labels = data.labels[task.train]
     columns = np.unique(labels)
@@ -77,7 +78,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
         accuracy = score_of(spread.argmax(axis=1), truth, task.metric)
         return {"test_accuracy": accuracy, "test_loss": loss_of(spread, truth, task.metric)}
 
-    checkpoint = cache_folder("checkpoints") / task.key
+    checkpoint = checkpoint_path(task.key)
     start = working_time()
     monitor = Monitor(take(data.samples, watched), score, checkpoint)
     model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor, task.metric)

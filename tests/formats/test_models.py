@@ -7,10 +7,10 @@ import pytest
 import sklearn
 
 import evolab
+from evolab.learners.networks.transfer import HEADS
 from evolab.learners.registry import ADAPTER, LEARNERS
-from evolab.learners.transfer import HEADS
 from evolab.models import archive
-from evolab.nets.architectures import WIDTHS
+from evolab.nets.architectures.by_name import ARCHITECTURES
 from evolab.nets.recipes import RECIPES
 
 FORMATS = Path(__file__).parent
@@ -43,7 +43,7 @@ def test_a_format_1_network_loses_its_second_softmax_when_it_is_fitted_again(str
     assert model.set_params(epochs=6).fit(*stripes).predict_proba(stripes[0]).max() > 0.8
 
 
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/foreign/*.evolab")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/foreign/adapter.*.evolab")), ids=lambda path: path.stem)
 def test_an_object_from_another_scikit_learn_works_or_names_the_versions(path):
     version = path.stem.rpartition("-")[2]
     try:
@@ -54,6 +54,17 @@ def test_an_object_from_another_scikit_learn_works_or_names_the_versions(path):
     else:
         samples = samples_for(model, FORMATS / "1/models/samples.npz")
         np.testing.assert_allclose(model.predict_proba(samples), np.load(path.with_suffix(".npy")), atol=1e-4)
+
+
+def test_a_stored_plug_in_finds_evolabs_classes_under_the_names_that_were_trusted_then():
+    path = FORMATS / "2/foreign/own_learner.evolab"
+    then = ["features.Features", "forest.RandomForest", "mlp.MLP", "tree_nodes.TreeNodes"]
+    trusted = ["own_learners.ForestAndMLP", *(f"evolab.learners.{name}" for name in then)]
+    model = evolab.load_model(path, trusted)
+    samples = samples_for(model, FORMATS / "2/models/samples.npz")
+    np.testing.assert_allclose(model.predict_proba(samples), np.load(path.with_suffix(".npy")), atol=1e-4)
+    with pytest.raises(evolab.InputError, match=r"add: --trust \S+TreeNodes$"):
+        evolab.load_model(path, trusted[:-1])
 
 
 def test_the_first_stored_vote_of_every_learner_predicts_as_it_did():
@@ -69,7 +80,7 @@ def test_every_learner_architecture_recipe_and_head_has_a_fixture():
     models = [evolab.load_model(path, TRUSTED) for path in MODELS]
     classes = {f"{type(model).__module__}:{type(model).__name__}" for model in models}
     assert classes >= {ADAPTER, *(entry.path for entry in LEARNERS.values())}
-    for parameter, choices in (("architecture", WIDTHS), ("recipe", RECIPES), ("head", HEADS)):
+    for parameter, choices in (("architecture", ARCHITECTURES), ("recipe", RECIPES), ("head", HEADS)):
         assert {getattr(model, parameter, None) for model in models} >= set(choices)
 
 

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 import evolab
-from evolab.learners.balancing import divided, fitted_priors, reference_rows, score_of
-from evolab.learners.ensemble import Evidence
+from evolab.data.balancing import divided, fitted_priors, reference_rows, score_of
+from evolab.learners.ensembles.ensemble import HeldOutPredictions
 from evolab.learners.registry import LEARNERS
 from tests.small import small
 
@@ -92,7 +92,7 @@ def test_ensemble_weights_count_the_rare_class_as_much(kind):
     chances = {}
     for metric in ("accuracy", BALANCED):
         ensemble.tables_ = {}
-        ensemble.learn(Evidence(members, labels, np.ones(2), 0, metric))
+        ensemble.learn(HeldOutPredictions(members, labels, np.ones(2), 0, metric))
         chances[metric] = ensemble.combine(members, ensemble.weights_)[-1, 1]
     assert chances[BALANCED] > max(0.69, chances["accuracy"])
 

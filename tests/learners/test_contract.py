@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import evolab
 from evolab.data.rows import take
+from evolab.learners.base import Learner
 from evolab.learners.registry import LEARNERS
 from tests.small import small
 
@@ -108,3 +109,34 @@ def test_unknown_names_are_refused(kind, parameters, message):
 def test_pixels_outside_their_range_are_refused(stripes):
     with pytest.raises(evolab.InputError, match="floats from 0 to 1"):
         FOREST.fit(stripes[0].astype(float), stripes[1])
+
+
+class Commonest(Learner):
+    def _fit(self, training):
+        self.shares_ = np.bincount(training.labels) / len(training.labels)
+
+    def _predict_proba(self, samples):
+        return np.tile(self.shares_, (len(samples), 1))
+
+
+class OverridesFit(Commonest):
+    def fit(self, X, y):
+        return self
+
+
+class Unseeded(Commonest):
+    def __init__(self, depth=1):
+        self.depth = depth
+
+
+def test_two_methods_make_a_learner(stripes):
+    model = evolab.learner(f"{__name__}:Commonest", random_state=1).fit(stripes[0][:4], NAMES[stripes[1][:4]])
+    assert model.predict(stripes[0][:2]).tolist() == ["zebra", "zebra"]
+
+
+@pytest.mark.parametrize(("maker", "advice"), [(OverridesFit, r"Write _fit\(self"), (Unseeded, "random_state=None")])
+def test_a_subclass_that_breaks_the_contract_is_told_the_right_way(maker, advice, stripes):
+    with pytest.raises(evolab.InputError, match=advice):
+        evolab.learner(f"{__name__}:{maker.__name__}")
+    with pytest.raises(evolab.InputError, match=advice):
+        evolab.learner("voting", members=[maker()]).fit(*stripes)

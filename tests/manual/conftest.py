@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from evolab.backbones import frozen
+from evolab.backbones.weights import local_files, locate_weights
 from evolab.errors import UnavailableError
-from evolab.learners import backbone_features
 from evolab.learners.base import Learner
-from evolab.nets.backbone_weights import local_files, locate
 from evolab.quick import command
 from evolab.quick.draft import protocol_for
 from tests.manual.reader import Reader
@@ -49,11 +49,11 @@ def tiny_hub(monkeypatch, tiny_backbone):
     def locate_offline(name):
         local_files(name)  # refuses a path that leads nowhere
         try:
-            return locate(name)
+            return locate_weights(name)
         except UnavailableError:
-            return locate(tiny_backbone)
+            return locate_weights(tiny_backbone)
 
-    monkeypatch.setattr(backbone_features, "locate", locate_offline)
+    monkeypatch.setattr(frozen, "locate_weights", locate_offline)
 
 
 @pytest.fixture

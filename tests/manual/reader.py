@@ -11,8 +11,8 @@ import tomli_w
 from typer.main import get_command
 
 import evolab
+from evolab.backbones import frozen
 from evolab.cli.commands import application
-from evolab.learners import backbone_features
 from evolab.learners.registry import ENTRY_POINT_GROUP
 from evolab.study.files import read_study
 from evolab.study.lineup import backbones
@@ -62,7 +62,7 @@ class Reader:
         # A dry run does not look for weights, so it lets a misspelt backbone through.
         for entry in read_study("sample.toml").study.learners.values():
             for name in backbones(entry.kind, entry.parameters, entry.tune):
-                backbone_features.locate(name)
+                frozen.locate_weights(name)
 
     def shell(self, sample):
         match shlex.split(sample.text, comments=True):

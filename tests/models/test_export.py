@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 import evolab
-from evolab.learners.cnn import CNN
+from evolab.learners.networks.cnn import CNN
 from evolab.models.export import export_onnx
 from tests.small import small
 

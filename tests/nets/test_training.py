@@ -9,14 +9,15 @@ from torch import nn
 from evolab.data.resize import resize
 from evolab.data.rows import Rows
 from evolab.nets import batches, checkpoint
-from evolab.nets.architectures import WIDTHS, build
-from evolab.nets.blueprint import Blueprint
+from evolab.nets.architectures.blueprint import Blueprint
+from evolab.nets.architectures.by_name import ARCHITECTURES, build_network
+from evolab.nets.architectures.layers import channels_last
 from evolab.nets.inference import as_inputs, probabilities
-from evolab.nets.layers import channels_last
+from evolab.nets.monitor import Monitor
 from evolab.nets.recipes import RECIPES, Augmentation
 from evolab.nets.state import repeatable, seeded, weights_of
 from evolab.nets.step import Step, cross_entropy
-from evolab.nets.training import Watch, train, watched_epochs
+from evolab.nets.training import train, watched_epochs
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 RECIPE = RECIPES["modern"].for_data(60, epochs=6, batch_size=6, snapshots=2)
@@ -72,7 +73,7 @@ def test_watching_changes_nothing_and_global_randomness_is_left_alone(stripes, d
     alone = train(network(), *stripes, RECIPE, 0, device)
     assert torch.get_rng_state().equal(before)
     with seeded(123, device):
-        watched = train(network(), *stripes, RECIPE, 0, device, Watch(stripes[0][:9], score))
+        watched = train(network(), *stripes, RECIPE, 0, device, Monitor(stripes[0][:9], score))
     assert outcome(watched)[1] == outcome(alone)[1] != outcome(train(network(), *stripes, RECIPE, 1, device))[1]
 
 
@@ -108,7 +109,7 @@ def interrupt(stripes, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
 
     def interrupted(device="cpu"):
-        watch, epochs = Watch(stripes[0][:9], score, tmp_path / "checkpoint"), iter(range(4))
+        watch, epochs = Monitor(stripes[0][:9], score, tmp_path / "checkpoint"), iter(range(4))
         with pytest.raises(StopIteration):
             train(network(), *stripes, RECIPE, 0, device, replace(watch, score=lambda p: (next(epochs), score(p))[1]))
         return watch
@@ -140,13 +141,13 @@ def test_a_damaged_or_foreign_checkpoint_is_ignored(stripes, interrupt, damage):
 
 
 def test_a_short_training_writes_no_checkpoint(stripes, tmp_path):
-    train(network(), *stripes, RECIPE, 0, "cpu", Watch(stripes[0], score, tmp_path / "checkpoint"))
+    train(network(), *stripes, RECIPE, 0, "cpu", Monitor(stripes[0], score, tmp_path / "checkpoint"))
     assert not list(tmp_path.iterdir())
 
 
 def test_a_checkpoint_that_cannot_be_written_does_not_stop_the_training(stripes, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    watch = Watch(stripes[0], score, tmp_path / "missing" / "checkpoint")
+    watch = Monitor(stripes[0], score, tmp_path / "missing" / "checkpoint")
     assert len(train(network(), *stripes, RECIPE, 0, "cpu", watch).rows) == 6
 
 
@@ -184,10 +185,10 @@ def test_cuda_trains_to_the_cpu_result(stripes, capturable, optimizer):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("name", WIDTHS)
+@pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_graph_replays_what_eager_steps_compute(stripes, name):
     with seeded(0):
-        module = build(name, Blueprint((16, 16), 3, 3, 8))
+        module = build_network(name, Blueprint((16, 16), 3, 3, 8))
     eager, graph = (train(deepcopy(module), *stripes, RECIPE, 0, "cuda", capturable=flag) for flag in (False, True))
     assert graph.curves["train_loss"] == pytest.approx(eager.curves["train_loss"], rel=0.02)
 

@@ -83,7 +83,7 @@ def test_a_refactored_learner_or_another_version_is_no_difference(cli, folder, p
     assert (record["evolab"], record["revisions"]) == (evolab.__version__, {"random_forest": 1} | REVISIONS)
     copy = Path(shutil.copytree(sources.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__")))
     monkeypatch.setattr(sources, "PACKAGE", copy)
-    edit(copy / "learners/forest.py", "OWN_SETTINGS =", "X = 1\nOWN_SETTINGS =")
+    edit(copy / "learners/trees/forest.py", "OWN_SETTINGS =", "X = 1\nOWN_SETTINGS =")
     monkeypatch.setattr(evolab, "__version__", "99")
     assert cli("check", "--strict")[0] == 0
 

@@ -10,7 +10,7 @@ import pytest
 import evolab
 from benchmarks.processes import report_bytes
 from evolab.errors import UnavailableError
-from evolab.learners.forest import RandomForest
+from evolab.learners.trees.forest import RandomForest
 from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -145,7 +145,7 @@ def test_compare_without_its_weights_or_with_other_options_leaves_the_report_alo
     Path("other").mkdir()
     Path("other/data.npz").write_bytes(Path("data.npz").read_bytes())
     assert compare("other/data.npz").name == f"{folder.name}.2"
-    monkeypatch.setattr("evolab.learners.backbone_features._described", unavailable)
+    monkeypatch.setattr("evolab.backbones.frozen._described", unavailable)
     incomplete = compare()
     assert (incomplete.name, cli("check", incomplete)[0]) == (f"{folder.name}.incomplete", 0)
     assert report_bytes(folder) == before

@@ -15,8 +15,8 @@ import pytest
 import evolab
 from evolab import lab
 from evolab.data.audit.findings import audit
-from evolab.learners.bootstrap import bootstrap
-from evolab.learners.mirroring import mirroring_keeps_labels
+from evolab.learners.ensembles.bootstrap import bootstrap
+from evolab.learners.networks.mirroring import mirroring_keeps_labels
 from evolab.learners.registry import LEARNERS
 from evolab.report.data_rules import GROUPING, MIRRORING, REVISIONS
 from evolab.report.record import rounded, to_json
@@ -28,7 +28,7 @@ from evolab.study.protocols import make_splits
 from evolab.study.revisions import BALANCING, GROUP_BOOTSTRAP, PARTS, SEAL, method_of, revisions_of
 from evolab.study.runner import Run
 from evolab.study.sources import versions
-from tests.learners.test_mirroring import arrows
+from tests.learners.networks.test_mirroring import arrows
 
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded.json"
@@ -57,7 +57,7 @@ def test_every_learner_and_part_has_a_fit():
 @pytest.mark.parametrize("name", FITS)
 def test_a_seeded_fit_changes_only_with_its_revision(name, project, in_process, tiny_backbone, monkeypatch):
     shutil.copytree(tiny_backbone, "backbone")
-    monkeypatch.setattr("evolab.learners.backbone_features.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("evolab.backbones.frozen.has_bfloat16", lambda device: False)
     monkeypatch.setattr("evolab.nets.step.gains_from_bfloat16", lambda module, device: False)
     changes = []
     if name.startswith(BALANCING):

@@ -4,7 +4,7 @@ import pytest
 import evolab
 from benchmarks.processes import report_bytes
 from evolab.folders import cache_folder
-from evolab.learners import es_mlp_search
+from evolab.learners.mlp import weight_search as es_mlp_search
 from evolab.study import batching
 from tests.small import write_study
 
@@ -98,7 +98,7 @@ def test_workers_hand_their_searches_to_each_other(monkeypatch, device):
 def test_a_batch_on_cuda_finds_what_the_cpu_does(stripes):
     def found(device):
         models = [evolab.learner("es_mlp", generations=12, device=device, random_state=seed) for seed in range(3)]
-        parts = es_mlp_search.found_together([model.weight_search(*stripes) for model in models])
+        parts = es_mlp_search.found_together([model.batchable_search(*stripes) for model in models])
         return [part["history"].numpy() for part in parts]
 
     np.testing.assert_allclose(found("cuda"), found("cpu"), atol=1e-3)

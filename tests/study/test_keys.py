@@ -62,7 +62,7 @@ def test_a_library_version_reruns_those_that_use_it(before, monkeypatch):
 def test_editing_one_learner_reruns_it_alone_and_comments_rerun_nothing(before, project, monkeypatch):
     copy = Path(shutil.copytree(sources.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__")))
     monkeypatch.setattr(sources, "PACKAGE", copy)
-    small = copy / "nets/small.py"
+    small = copy / "nets/architectures/small.py"
     small.write_text(small.read_text().replace('"""The', '"""Reworded').replace("width = ", "# Why.\n    width  =  "))
     (copy / "report/markup.py").write_text("CHANGED = 1")
     assert not changed(before, keys())

@@ -58,7 +58,9 @@ def test_a_learner_that_a_plug_in_asks_for_by_name_is_in_its_key(project, monkey
     copy = Path(shutil.copytree(sources.PACKAGE, project / "copy", ignore=shutil.ignore_patterns("__pycache__")))
     monkeypatch.setattr(sources, "PACKAGE", copy)
     before = keys()
-    (copy / "learners/forest.py").write_text((copy / "learners/forest.py").read_text().replace('"sqrt"', '"log2"'))
+    (copy / "learners/trees/forest.py").write_text(
+        (copy / "learners/trees/forest.py").read_text().replace('"sqrt"', '"log2"')
+    )
     assert changed(before, keys()) == {"forest", "stump", "mine"}
 
 

@@ -5,19 +5,18 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from evolab.data import subjects
 from evolab.data.audit import duplicates
 from evolab.data.audit.links import components, links_by, rows_sharing, without_uniform_classes
 from evolab.data.audit.names import variant_links
 from evolab.data.audit.subject_names import subject_links
 from evolab.data.dataset import Dataset
 from evolab.data.rows import take
+from evolab.fingerprints import code_fingerprint
 from evolab.folders import cache_folder, replacing
 
 IMBALANCE = 2.0  # the largest class over the smallest
@@ -38,6 +37,8 @@ class Related:
 
 @dataclass(frozen=True, eq=False)
 class Audit:
+    """What the audit has found in one dataset."""
+
     class_counts: tuple[int, ...]
     imbalanced: bool
     copies: np.ndarray  # (N,) an id shared by exact and near duplicates
@@ -50,6 +51,7 @@ class Audit:
 
 
 def audit(dataset: Dataset) -> Audit:
+    """Look for imbalance, copies, related photos and leaks. The costly part is cached."""
     ids = _cached_ids(dataset)
     copies = kin = ids["copies"]
     related = []
@@ -76,9 +78,8 @@ def audit(dataset: Dataset) -> Audit:
 
 def _cached_ids(dataset: Dataset) -> dict[str, np.ndarray]:
     # The fingerprint leaves out the names and the option, and both decide what is grouped.
-    key = hashlib.sha256(json.dumps([dataset.fingerprint, dataset.auto_group and dataset.names]).encode())
-    for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(subjects.__file__)]:
-        key.update(source.read_bytes())
+    names = dataset.names if dataset.auto_group else None
+    key = hashlib.sha256(json.dumps([dataset.fingerprint, names, code_fingerprint(__name__)]).encode())
     file = cache_folder("audits") / f"{key.hexdigest()[:32]}.npz"
     with suppress(Exception), file.open("rb") as stream:  # missing or damaged, in any of many ways
         stored = dict(np.load(stream))
@@ -116,7 +117,7 @@ def _ids(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def _scenes(dataset: Dataset, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    from evolab.data.audit.scenes import find_scenes
+    from evolab.data.audit.scenes.related import find_scenes
 
     images = dataset.images
     if dataset.at_default_size:  # a small `size` must not hide what the photos show

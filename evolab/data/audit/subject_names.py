@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evolab.data.readers.files.tree import stem_of
+from evolab.data.readers.file_trees.tree import stem_of
 from evolab.data.subjects import SAMPLES, SUBJECTS, id_key
 
 MOST_ALONE = 0.9  # of the files with an id; if more have one of their own, it only counts the files
@@ -39,6 +39,7 @@ def subject_links(names: Sequence[str], labels: np.ndarray) -> np.ndarray:
 
 
 def subject_of(name: str) -> str | None:
+    """The first subject that a file's name gives, or None."""
     return next((" ".join(own) for own in _ids(name)), None)
 
 

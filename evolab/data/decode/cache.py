@@ -19,6 +19,7 @@ from evolab.data.decode.decoding import Request, write_rows
 from evolab.data.grouping import joined_groups
 from evolab.data.source import SPLITS, Listing, Source, stamp
 from evolab.errors import InputError
+from evolab.fingerprints import code_fingerprint
 from evolab.folders import cache_folder, replacing
 
 
@@ -50,10 +51,7 @@ class _DamagedError(OSError):
 
 @cache
 def _decoder_version() -> list[str]:
-    data = Path(__file__).parents[1]
-    files = [file for file in sorted(data.rglob("*.py")) if file.parent != data / "audit"]
-    code = hashlib.sha256(b"".join(file.read_bytes() for file in files))
-    return [code.hexdigest(), version("pillow"), version("pillow-heif")]
+    return [code_fingerprint("evolab.data.load"), version("pillow"), version("pillow-heif")]
 
 
 def _write(entry: Path, scratch: Path, listing: Listing, request: Request) -> None:

@@ -14,7 +14,6 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from evolab.data.dataset import PixelRange, Skipped, lot_of, row_digest
 from evolab.data.decode.depth import Scale, range_for
@@ -23,6 +22,7 @@ from evolab.data.grouping import group_names
 from evolab.data.source import Listing, UnusableError
 from evolab.errors import InputError
 from evolab.machine import cores
+from evolab.progress_bar import progress_bar
 
 MAX_THREADS = 16
 BATCH_BYTES = 2**28
@@ -43,6 +43,8 @@ class Request:
 
 
 class Decoded(NamedTuple):
+    """One decoded row, with what the cache notes about it."""
+
     values: np.ndarray
     native: bool  # it was not resized
     lot: int = 0
@@ -156,16 +158,16 @@ def _decoded(listing: Listing, rows: list[int], request: Request) -> Iterator[De
     attempt = partial(_attempt, listing=listing, request=request)
     threads = min(cores(), MAX_THREADS)
     raws = listing.fetch(rows)
-    progress = tqdm(total=len(rows), desc="Reading images", delay=2, leave=False, disable=None)
+    progress = progress_bar("Reading images", len(rows))
     readable_formats()  # registers plug-ins before threads can race to
-    with ThreadPoolExecutor(threads) as pool, progress, warnings.catch_warnings():
+    with ThreadPoolExecutor(threads) as pool, progress as advance, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, and sizes that MAX_PIXELS governs
         threaded = True
         while batch := _batch(raws, 64 * threads):
             start = time.process_time()
             results = list(pool.map(attempt, batch) if threaded else map(attempt, batch))
             threaded = time.process_time() - start > THREADING_PAYS_SECONDS * len(batch)
-            progress.update(len(batch))
+            advance(len(batch))
             yield from results
 
 

@@ -33,9 +33,11 @@ class Scale:
 
     @property
     def used(self) -> PixelRange | None:
+        """The range by which the picture was scaled, or None if none was needed or given."""
         return self.given or (self.extremes and range_for(*self.extremes))
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:
+        """`values` scaled to uint8. Raises `UnusableError` if too many lie outside a given range."""
         self.extremes = low, high = int(values.min()), int(values.max())
         black, white = self.given or range_for(low, high)
         if (low < black or high > white) and ((values < black) | (values > white)).mean() > MOST_CLIPPED:

@@ -65,6 +65,7 @@ def decode(raw: Any, shape: tuple[int, int] | None, scale: Scale | None = None) 
 
 @cache
 def readable_formats() -> tuple[str, ...]:
+    """Register Pillow's plug-ins, and return those of `FORMATS` that it can open."""
     import pillow_heif
 
     pillow_heif.register_heif_opener()

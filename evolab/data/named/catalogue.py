@@ -11,6 +11,8 @@ IDX_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-
 
 @dataclass(frozen=True)
 class Remote:
+    """A file of a named dataset that can be downloaded."""
+
     urls: tuple[str, ...]  # of one and the same file, in the order in which they are tried
     checksum: str  # "sha256:..." or "md5:..."
     file: str  # where it lies under EVOLAB_DATA/downloads, and under a mirror
@@ -18,6 +20,8 @@ class Remote:
 
 @dataclass(frozen=True)
 class Named:
+    """A public dataset: where it is kept, and where it comes from."""
+
     description: str
     family: str
     folder: str = ""  # under EVOLAB_DATA; torchvision's, where it has one

@@ -10,10 +10,10 @@ import numpy as np
 from evolab.data.named.catalogue import DOGS10_SYNSETS, NAMED
 from evolab.data.named.unpacking import filling, unpack
 from evolab.data.readers.arrays import array_listing
-from evolab.data.readers.class_folders import class_folders, labelled_files
 from evolab.data.readers.cub import cub_layout
-from evolab.data.readers.files.levels import class_name
-from evolab.data.readers.files.tree import SHEET_SUFFIXES, Tree, folder_tree, is_picture
+from evolab.data.readers.file_trees.class_folders import class_folders, labelled_files
+from evolab.data.readers.file_trees.levels import class_name
+from evolab.data.readers.file_trees.tree import SHEET_SUFFIXES, Tree, folder_tree, is_picture
 from evolab.data.readers.npz import npz_listing
 from evolab.data.source import SPLITS, Listing, Source, stamp
 from evolab.errors import InputError, UnavailableError
@@ -24,6 +24,7 @@ CIFAR10_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog
 
 
 def named_source(name: str) -> Source:
+    """The source of a dataset in `NAMED`, which is downloaded and unpacked if it is missing."""
     entry = NAMED[name]
     if name == "fashion_sample":
         return Source(stamp([FASHION_SAMPLE]), partial(npz_listing, FASHION_SAMPLE), entry.family)

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 import requests
-from tqdm import tqdm
+
+from evolab.progress_bar import progress_bar
 
 TIMEOUT_SECONDS = (3, 60)  # to connect; between bytes
 CHUNK_BYTES = 2**16
@@ -19,6 +20,8 @@ class AddressError(Exception):
 
 
 class WrongFileError(AddressError):
+    """An address has sent a whole file with another checksum."""
+
     def __init__(self) -> None:
         super().__init__("the file had the wrong checksum and was discarded")
 
@@ -36,6 +39,7 @@ class StalePartError(PassingError):
 
 
 def has_checksum(file: Path, checksum: str) -> bool:
+    """Whether `file` exists and has the checksum, which is written as "sha256:..." or "md5:..."."""
     algorithm, _, expected = checksum.partition(":")
     if not file.is_file():
         return False
@@ -56,6 +60,7 @@ class PartialDownload:
 
     @property
     def size(self) -> int:
+        """The number of bytes that are on disk so far."""
         return _size(self.part)
 
     def finish_from(self, url: str) -> None:
@@ -84,21 +89,13 @@ class PartialDownload:
             error = PassingError if response.status_code in BUSY_STATUSES else AddressError
             raise error(f"HTTP {response.status_code}")
         total, logged = _whole_size(response), time.monotonic()
-        progress = tqdm(
-            desc=self.target.name,
-            initial=_size(file),
-            total=total,
-            unit="B",
-            unit_scale=True,
-            leave=False,
-            disable=None,
-        )
-        with progress, file.open("ab") as output:
+        with progress_bar(self.target.name, total, delay=0, in_bytes=True) as advance, file.open("ab") as output:
+            advance(_size(file))
             try:
                 for chunk in response.iter_content(CHUNK_BYTES):
                     output.write(chunk)
-                    progress.update(len(chunk))
-                    if progress.disable and time.monotonic() - logged > LOG_INTERVAL:
+                    advance(len(chunk))
+                    if not sys.stderr.isatty() and time.monotonic() - logged > LOG_INTERVAL:
                         logged = time.monotonic()
                         of_total = f" of {total / 1e6:,.0f}" if total else ""
                         print(f"{self.target.name}: {output.tell() / 1e6:,.0f}{of_total} MB", file=sys.stderr)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from evolab.data.readers.files.archives import most_expansion
+from evolab.data.readers.file_trees.archives import most_expansion
 from evolab.errors import InputError
 
 
@@ -15,7 +15,8 @@ def unpack(archive: Path, folder: Path, rename: Callable[[str], str | None]) -> 
     room = most_expansion(archive)
     with tarfile.open(archive, "r|*") as tar:
         for member in tar:
-            if not member.isfile() or not (name := rename(member.name)):
+            name = rename(member.name) if member.isfile() else None
+            if not name:
                 continue
             target, room = folder / name, room - member.size
             if room < 0 or not target.resolve().is_relative_to(folder.resolve()):

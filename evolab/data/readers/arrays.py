@@ -38,7 +38,7 @@ def array_listing(parts: Sequence[Part], classes: Sequence[str] = ()) -> Listing
         raise InputError(f"The splits' shapes, {[samples.shape for samples in arrays]}, do not fit together.")
     width = widths.pop()
     convert = np.asarray if width else pixel_converter([block for samples in arrays for block in extremes_of(samples)])
-    arrays = arrays if width else [channels_last(samples) for samples in arrays]
+    arrays = arrays if width else [channel_axis_last(samples) for samples in arrays]
     starts = [0, *accumulate(map(len, arrays))]
 
     def sample(row: int) -> np.ndarray:
@@ -69,6 +69,7 @@ def labelled(listing: Listing, labels: list[str], classes: Sequence[str]) -> Lis
 
 
 def memory_source(samples: Any, labels: Any) -> Source:
+    """The source of an array, tensor or DataFrame in memory, with its labels."""
     columns = [str(column) for column in getattr(samples, "columns", ())]
     try:
         array = np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)
@@ -83,6 +84,7 @@ def memory_source(samples: Any, labels: Any) -> Source:
 
 
 def label_texts(labels: Any, count: int) -> list[str]:
+    """The class name of each of `count` rows, from a column of labels or from one-hot rows."""
     values = np.asarray(labels)
     if values.ndim == 2 and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         values = values.argmax(axis=1)
@@ -91,7 +93,8 @@ def label_texts(labels: Any, count: int) -> list[str]:
     return [label_text(value) for value in values.ravel().tolist()]
 
 
-def channels_last(images: np.ndarray) -> np.ndarray:
+def channel_axis_last(images: np.ndarray) -> np.ndarray:
+    """Images (N, H, W), (N, H, W, C) or (N, C, H, W) as (N, H, W, C)."""
     images = np.asarray(images)  # indexing a plain array is faster than indexing a memmap
     if images.ndim == 3:
         return images[..., None]
@@ -103,6 +106,7 @@ def channels_last(images: np.ndarray) -> np.ndarray:
 
 
 def extremes_of(samples: np.ndarray) -> list[np.ndarray]:
+    """The least and the greatest value of each chunk. uint8 samples need none."""
     return [] if samples.dtype == np.uint8 else [np.array([chunk.min(), chunk.max()]) for chunk in chunks(samples)]
 
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from evolab.data.readers.class_folders import labelled_files
-from evolab.data.readers.files.tree import Tree
+from evolab.data.readers.file_trees.class_folders import labelled_files
+from evolab.data.readers.file_trees.tree import Tree
 from evolab.data.source import Listing
 from evolab.errors import InputError
 

@@ -13,6 +13,7 @@ from evolab.data.source import Listing
 
 
 def feature_listing(sheet: Sheet, roles: Roles, columns: Columns, scratch: Path) -> Listing:
+    """The rows of a sheet in which every numeric column without a role is a feature."""
     header = sheet.header
     if "id" not in roles.single and not header[0]:  # the index that pandas and R write
         roles = replace(roles, single=roles.single | {"id": 0})

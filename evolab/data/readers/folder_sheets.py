@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evolab.data.readers.files.finder import Finder, NamesakeError
-from evolab.data.readers.files.tree import SHEET_SUFFIXES, Tree, is_picture, stem_of
+from evolab.data.readers.file_trees.finder import Finder, NamesakeError
+from evolab.data.readers.file_trees.tree import SHEET_SUFFIXES, Tree, is_picture, stem_of
 from evolab.data.readers.tables.columns import Columns, plain
 from evolab.data.readers.tables.json_rows import JSON_SUFFIXES
 from evolab.data.readers.tables.sheet import Cells, Roles, Sheet, complete_roles, open_sheet
@@ -20,6 +20,8 @@ _PLACEHOLDERS = re.compile(r"submission|prediction", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class FolderSheet:
+    """A sheet inside a folder, and the rows that it gives."""
+
     name: str
     listing: Listing  # its names are those of the tree, or the sheet's own for files that are not there
 

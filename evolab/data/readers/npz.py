@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from evolab.data.readers.arrays import Part, array_listing, label_text, label_texts
-from evolab.data.readers.files.archives import open_zip
+from evolab.data.readers.file_trees.archives import open_zip
 from evolab.data.source import Grouping, Listing, split_named
 from evolab.errors import InputError
 
@@ -19,6 +19,7 @@ LABEL_KEYS = ("y", "labels", "label", "targets", "target", "arr_1")
 
 
 def npz_listing(file: Path, scratch: Path, labels_needed: bool = True, classes: Sequence[str] = ()) -> Listing:
+    """The rows of an .npz file, whose arrays are unpacked into `scratch`."""
     arrays = {}
     try:
         with open_zip(file) as archive:

@@ -12,7 +12,7 @@ import numpy as np
 from evolab.data.dataset import Skipped
 from evolab.data.readers.arrays import label_text, labelled
 from evolab.data.readers.tables.columns import Columns, missing_label
-from evolab.data.readers.tables.group_columns import groupings, id_columns, no_features
+from evolab.data.readers.tables.group_columns import column_groupings, id_columns, no_features
 from evolab.data.readers.tables.label_columns import refuse_several_labels
 from evolab.data.readers.tables.split_columns import splits_in
 from evolab.data.source import SPLITS, Listing, split_named
@@ -82,7 +82,7 @@ def parquet_listing(files: list[Path], root: Path, columns: Columns) -> Listing:
         refuse_several_labels(labels, where)
     if "split" in roles:
         split = splits_in(roles["split"], cells[roles["split"]], labels, where) or split
-    groups = groupings({header: cells[header] for header in group_headers}, ids, labels, columns, where)
+    groups = column_groupings({header: cells[header] for header in group_headers}, ids, labels, columns, where)
     return replace(listing, split=split, groups=groups, skipped=skipped if picture else skipped + no_features(ids))
 
 

@@ -6,14 +6,14 @@ from itertools import islice
 from pathlib import Path
 
 from evolab.data.readers.cub import cub_layout, cub_prefix
-from evolab.data.readers.files.archives import TAR_SUFFIXES, tar_tree, zip_tree
-from evolab.data.readers.files.exclusion import Exclusion
-from evolab.data.readers.files.levels import SYNSET
-from evolab.data.readers.files.tree import SHEET_SUFFIXES, Tree, folder_of, folder_tree, is_picture, stem_of
+from evolab.data.readers.file_trees.archives import TAR_SUFFIXES, tar_tree, zip_tree
+from evolab.data.readers.file_trees.exclusion import Exclusion
+from evolab.data.readers.file_trees.levels import SYNSET
+from evolab.data.readers.file_trees.tree import SHEET_SUFFIXES, Tree, folder_of, folder_tree, is_picture, stem_of
 from evolab.data.readers.folder_sheets import LIST_SUFFIXES, sheet_names
 from evolab.data.readers.npz import npz_listing
 from evolab.data.readers.parquet import parquet_listing
-from evolab.data.readers.pictures import all_files, picture_listing
+from evolab.data.readers.picture_folders import all_files, picture_listing
 from evolab.data.readers.sheets import sheet_source, split_sheets_source
 from evolab.data.readers.tables.columns import Columns
 from evolab.data.readers.webdataset import is_webdataset, webdataset_listing
@@ -24,6 +24,7 @@ FEW_PICTURES = 4  # a plot or a logo beside a table does not make the folder one
 
 
 def path_source(path: Path, columns: Columns, exclusion: Exclusion) -> Source:
+    """The source of a file or folder, by the reader that suits it."""
     suffix = path.suffix.lower()
     if path.is_dir():
         return _folder_source(path, columns, exclusion)

@@ -16,6 +16,7 @@ _PIXELS = re.compile(r"\d{1,3}(?: \d{1,3}){63,}")
 
 
 def pixel_column(sheet: Sheet) -> int | None:
+    """The first column whose cells mostly hold a picture as numbers, or None."""
     return next((column for column in range(len(sheet.header)) if sheet.share(column, _PIXELS.fullmatch) > 0.5), None)
 
 

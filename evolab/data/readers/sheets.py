@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from evolab.data.readers.class_folders import splits_of_paths
 from evolab.data.readers.feature_tables import feature_listing
-from evolab.data.readers.files.exclusion import Exclusion
-from evolab.data.readers.files.references import locate
-from evolab.data.readers.files.tree import is_picture
+from evolab.data.readers.file_trees.class_folders import splits_of_paths
+from evolab.data.readers.file_trees.exclusion import Exclusion
+from evolab.data.readers.file_trees.references import locate
+from evolab.data.readers.file_trees.tree import is_picture
 from evolab.data.readers.pixel_cells import pixel_column, pixel_listing
 from evolab.data.readers.tables.columns import Columns, missing_label, plain
 from evolab.data.readers.tables.numbers import is_number
@@ -19,6 +19,7 @@ from evolab.errors import InputError
 
 
 def sheet_source(file: Path, columns: Columns, exclusion: Exclusion) -> Source:
+    """The source of a sheet of paths, features or pixels."""
     sheet_stamp = stamp([file], columns)
     return _source(open_sheet(file, columns), file, sheet_stamp, columns, exclusion)
 

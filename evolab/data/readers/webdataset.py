@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 
 from evolab.data.dataset import Skipped
-from evolab.data.readers.class_folders import labelled_files, splits_of_paths
-from evolab.data.readers.files.tree import Tree, is_picture
+from evolab.data.readers.file_trees.class_folders import labelled_files, splits_of_paths
+from evolab.data.readers.file_trees.tree import Tree, is_picture
 from evolab.data.source import Listing
 from evolab.errors import InputError
 
 
 def is_webdataset(tree: Tree, archives: list[Path]) -> bool:
+    """Whether tar files are WebDataset shards: they hold .cls files, or are numbered and flat."""
     are_numbered = len(archives) > 1 and all(re.search(r"(^|[_-])\d{4,}\.tar", file.name) for file in archives)
     is_flat = all(name.count("/") <= 1 for name in tree.names)
     return (are_numbered and is_flat) or any(name.endswith(".cls") for name in tree.names)

@@ -9,7 +9,7 @@ from rich.markdown import Markdown
 from rich.table import Column, Table
 from rich.text import Text
 
-from evolab.errors import printable
+from evolab.errors import for_terminal
 from evolab.report.markup import plain
 from evolab.report.page.summary import Summary
 from evolab.report.sections.undecided import HEADING
@@ -31,7 +31,7 @@ def print_summary(results: dict[str, Any]) -> None:
 
 
 def _print(console: Console, text: str) -> None:
-    console.print(Markdown(printable(re.sub("</?span>", "", text))))
+    console.print(Markdown(for_terminal(re.sub("</?span>", "", text))))
 
 
 def _print_table(console: Console, summary: Summary) -> None:
@@ -57,8 +57,8 @@ def _print_table(console: Console, summary: Summary) -> None:
             for place, width in enumerate(widths)
         ]
         grid = Table.grid(*shaped, padding=(0, gap, 0, 0))
-        verdict = Text(printable(cells[-1]), COLOURS.get(cells[-1].partition(" ")[0], ""))
-        grid.add_row(*(Text(printable(cell)) for cell in cells[:-1]), verdict, style=style)
+        verdict = Text(for_terminal(cells[-1]), COLOURS.get(cells[-1].partition(" ")[0], ""))
+        grid.add_row(*(Text(for_terminal(cell)) for cell in cells[:-1]), verdict, style=style)
         return grid
 
     console.print(line(header, "bold"))

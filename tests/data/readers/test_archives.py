@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from evolab.data.load import load, load_unlabelled
-from evolab.data.readers.files import archives
+from evolab.data.readers.file_trees import archives
 from evolab.errors import InputError
 
 

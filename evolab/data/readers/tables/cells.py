@@ -10,8 +10,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from evolab.data.readers.arrays import label_text
-from evolab.data.readers.files.archives import open_zip
-from evolab.data.readers.files.tree import PICTURE_SUFFIXES, composed, is_picture
+from evolab.data.readers.file_trees.archives import open_zip
+from evolab.data.readers.file_trees.tree import PICTURE_SUFFIXES, composed, is_picture
 from evolab.data.readers.tables.columns import HEADERS, Columns, plain
 from evolab.data.readers.tables.json_rows import JSON_SUFFIXES, json_rows
 from evolab.data.source import split_named

@@ -20,6 +20,7 @@ HEADERS = {
 
 
 def plain(header: str) -> str:
+    """A header without its case and separators, for comparing it with others."""
     return re.sub(r"[\s_:-]+", "", header.casefold()) or header
 
 
@@ -37,11 +38,14 @@ class Columns:
 
     @property
     def named(self) -> dict[str, str]:
+        """The headers that the user has named, by role."""
         roles = {"path": self.path, "label": self.label, "split": self.split, "group": self.group}
         return {role: str(header) for role, header in roles.items() if header is not None}
 
     def refuse(self, source: str) -> None:
-        for role in self.named:
+        """Raise `InputError` if a column was named, because `source` has no columns."""
+        if self.named:
+            role = next(iter(self.named))
             raise InputError(f"A {role} column was named, but {source} is not a sheet or a Parquet file.")
 
     def roles(self, header: Sequence[str]) -> dict[str, int]:
@@ -52,10 +56,13 @@ class Columns:
             if plain(name) not in headers:
                 raise unknown(f"{role} column", name, filter(None, header))
             found[role] = header.index(name) if name in header else headers.index(plain(name))
-        features = {*map(plain, self.features), *("y" if "x" in headers else "")}  # beside x, y is a coordinate
+        features = set(map(plain, self.features))
+        if "x" in headers:
+            features.add("y")  # beside x, y is a coordinate
         for role, usual in HEADERS.items():
-            free = [headers.index(name) for name in usual.split() if name in headers and name not in features]
-            if role not in found and (free := [column for column in free if column not in found.values()]):
+            usable = [headers.index(name) for name in usual.split() if name in headers and name not in features]
+            free = [column for column in usable if column not in found.values()]
+            if free and role not in found:
                 found[role] = free[0]
         for role, column in found.items():
             if headers.count(headers[column]) > 1 and self.named.get(role) != header[column]:
@@ -64,6 +71,7 @@ class Columns:
 
 
 def missing_label(file: str, header: Sequence[str]) -> InputError:
+    """The error for a table in which no column of labels was found."""
     shown = ", ".join(map(repr, header[:12])) + (", ..." if len(header) > 12 else "")
     return InputError(f"{file} has no column called 'label' among {shown}. Name it with --label-column.")
 

@@ -36,10 +36,11 @@ def id_columns(headers: Iterable[str], columns: Columns) -> list[str]:
 
 
 def no_features(ids: Iterable[str]) -> list[Skipped]:
+    """A note for each column that is left out of the features because it holds ids."""
     return [Skipped(f"column {header}", "is named like an id, so it is not a feature") for header in ids]
 
 
-def groupings(
+def column_groupings(
     cells: Mapping[str, Sequence[str]],
     ids: Sequence[str],
     labels: Sequence[str] | None,

@@ -32,6 +32,8 @@ Cell = tuple[int, str]
 
 @dataclass(frozen=True)
 class Numbers:
+    """The cells of a sheet as numbers, and what could not be read as one."""
+
     values: np.ndarray  # (rows, columns), with NaN for a missing cell and for text
     counts: np.ndarray  # of the numbers in each column
     text: dict[int, Cell]  # each column's first cell that is no number
@@ -156,6 +158,7 @@ def read_numbers(
 
 
 def is_number(cell: str) -> bool:
+    """Whether the cell is a number, with either a decimal point or a decimal comma."""
     return _readings(cell) != (None, None)
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from evolab.data.readers.files.tree import is_picture
+from evolab.data.readers.file_trees.tree import is_picture
 from evolab.data.readers.tables.cells import HEAD_ROWS, UNNAMED, Row, read_cells
 from evolab.data.readers.tables.columns import Columns, plain
-from evolab.data.readers.tables.group_columns import groupings, id_columns
+from evolab.data.readers.tables.group_columns import column_groupings, id_columns
 from evolab.data.readers.tables.label_columns import flag, one_hot_labels, refuse_several_labels, refuse_several_rows
 from evolab.data.readers.tables.split_columns import is_split_column, splits_in
 from evolab.data.source import Listing
@@ -21,6 +21,8 @@ BOOKKEEPING = {"annotationid", "annotator", "createdat", "updatedat", "leadtime"
 
 @dataclass(frozen=True)
 class Sheet:
+    """An opened sheet: its header, its first rows, and one pass over all rows."""
+
     name: str
     header: list[str]
     head: list[Row]  # the first rows
@@ -28,6 +30,7 @@ class Sheet:
     delimiter: str
 
     def first_cells(self, column: int) -> list[str]:
+        """The cells of a column in the first rows."""
         return [cells[column] for _, cells in self.head]
 
     def share(self, column: int, test: Callable[[str], object]) -> float:
@@ -37,20 +40,25 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Roles:
+    """Which columns of a sheet mean something other than a feature."""
+
     single: dict[str, int]  # the column of the path, label, split, group and id
     ids: list[int] = field(default_factory=list)  # guessed groups
     one_hot: list[int] = field(default_factory=list)
 
     @property
     def used(self) -> list[int]:
+        """All columns that have a role."""
         return [*self.single.values(), *self.ids, *self.one_hot]
 
     @property
     def has_labels(self) -> bool:
+        """Whether a column, or a set of one-hot columns, gives the labels."""
         return "label" in self.single or bool(self.one_hot)
 
 
 def open_sheet(file: Path, columns: Columns, is_file: Callable[[str], bool] = is_picture, name: str = "") -> Sheet:
+    """Open a sheet and read its first rows. Raises `InputError` if it has none."""
     header, body, delimiter = read_cells(file, columns, is_file)
     head = list(islice(body, HEAD_ROWS))
     if not head:
@@ -105,19 +113,23 @@ class Cells:
         self._columns: dict[int, list[str]] = {column: [] for column in roles.used}
 
     def add(self, line: int, cells: list[str]) -> None:
+        """Keep the cells of one row that have a role."""
         self.lines.append(line)
         for column, values in self._columns.items():
             values.append(cells[column])
 
     def read_all(self) -> "Cells":
+        """Add all rows of the sheet."""
         for row in self.sheet.rows:
             self.add(*row)
         return self
 
     def of(self, role: str) -> list[str]:
+        """The cells of the column with that role, or empty ones if there is no such column."""
         return self._columns[self.roles.single[role]] if role in self.roles.single else [""] * len(self.lines)
 
     def row_names(self) -> list[str]:
+        """The id of each row, or "row N" where it has none."""
         return [name or f"row {row}" for row, name in enumerate(self.of("id"), 1)]
 
     def annotate(self, listing: Listing, columns: Columns) -> Listing:
@@ -136,7 +148,7 @@ class Cells:
             split = splits_in(header[single["split"]], self.of("split"), labels, self._where)
         grouped = [single["group"], *self.roles.ids] if "group" in single else self.roles.ids
         ids = [header[column] for column in self.roles.ids]
-        groups = groupings(self._words(grouped), ids, labels, columns, self._where)
+        groups = column_groupings(self._words(grouped), ids, labels, columns, self._where)
         return replace(listing, labels=labels, split=split, groups=groups)
 
     def _words(self, columns: Sequence[int]) -> dict[str, list[str]]:

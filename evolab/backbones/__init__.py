@@ -1,0 +1,1 @@
+"""Pretrained networks: their weights, preprocessing, cached features and a linear head."""

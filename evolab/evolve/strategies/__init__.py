@@ -1,0 +1,1 @@
+"""The evolution strategies, one in each file."""

@@ -1,0 +1,102 @@
+"""What the strategies from EvoTorch share. Each moves one Gaussian instead of a population."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evolab.evolve.evotorch_import import import_evotorch
+from evolab.evolve.strategy import Opening, Strategy
+
+ELITE = 0.25
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """EvoTorch logs each new problem to stdout, and torch warns of the way it copies tensors."""
+    level = logging.root.manager.disable
+    logging.disable(max(level, logging.WARNING))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
+
+
+def _global_stream_kept(device: torch.device) -> AbstractContextManager[None]:
+    """EvoTorch samples with the problem's generator, but draws unused numbers from the global one on the way."""
+    if device.type == "cpu":
+        return torch.random.fork_rng([])
+    return torch.random.fork_rng([device], device_type=device.type)
+
+
+class Distribution(Strategy):
+    """One EvoTorch searcher for each run, turned into ask and tell so that a single call can score all runs.
+
+    Its saved state is the losses that it was told: hearing them again rebuilds all that EvoTorch keeps private.
+    """
+
+    algorithm: str  # the name of a class in `evotorch.algorithms`
+
+    def __init__(self, opening: Opening) -> None:
+        self.settings, self.evaluations, self.device = opening.settings, opening.evaluations, opening.sample.device
+        elite = opening.losses.argsort(stable=True)[:, : max(1, int(ELITE * self.settings.mu))]
+        self.losses = opening.sample.new_zeros(len(elite), self._population())
+        with _quiet(), _global_stream_kept(self.device):
+            self.searchers = [
+                self._searcher(run, opening.sample[run][best].mean(0), int(opening.seeds[run]))
+                for run, best in enumerate(elite)
+            ]
+        self.told = [opening.losses.new_empty(0, len(elite), self.evaluations)]
+
+    def ask(self) -> Tensor:
+        with _global_stream_kept(self.device):
+            return torch.stack([self._sample(searcher) for searcher in self.searchers])
+
+    def tell(self, losses: Tensor) -> None:
+        self.told.append(losses[None])
+        self.losses = losses[:, : self._population()].to(self.losses.dtype)
+        for searcher, own in zip(self.searchers, self.losses, strict=True):
+            self._learn(searcher, own)
+
+    def state(self) -> dict[str, Tensor]:
+        return {"told": torch.cat(self.told)}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for losses in state["told"].to(self.device):
+            self.ask()
+            self.tell(losses)
+
+    def _options(self, genes: int) -> dict[str, Any]:
+        """Further arguments for the algorithm."""
+        return {}
+
+    def _population(self) -> int:
+        return self.evaluations
+
+    def _sample(self, searcher: Any) -> Tensor:
+        searcher.step()  # learns from the losses that `_learn` left, then samples
+        return searcher.population.access_values()
+
+    def _learn(self, searcher: Any, losses: Tensor) -> None:
+        searcher.population.set_evals(losses)
+
+    def _searcher(self, run: int, centre: Tensor, seed: int) -> Any:
+        evotorch = import_evotorch()
+        problem = evotorch.Problem(
+            "min",
+            lambda _: self.losses[run],
+            solution_length=len(centre),
+            initial_bounds=(0, 1),
+            dtype=centre.dtype,
+            device=centre.device,
+            seed=seed,
+            vectorized=True,
+            store_solution_stats=False,
+        )
+        start = {"popsize": self._population(), "center_init": centre, "stdev_init": self.settings.step_size}
+        return getattr(evotorch.algorithms, self.algorithm)(problem, **start, **self._options(len(centre)))

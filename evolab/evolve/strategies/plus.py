@@ -1,0 +1,128 @@
+"""The (mu + lambda) strategy: recombine, mutate, evaluate, select.
+
+Individuals never move. Each keeps one row of a pool, `order` lists every run's rows from best to worst, and children
+overwrite the rows of those who were dropped.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from evolab.evolve.noise import Streams, Windows, normal_table
+from evolab.evolve.strategy import Opening, Strategy
+
+SUCCESS_RATE = 1 / 5
+
+
+def _overwrite(pool: Tensor, rows: Tensor, values: Tensor) -> None:
+    if pool.is_cpu and pool.shape[1] * pool.element_size() % 16 == 0:
+        # index_copy_ moves one element at a time, so give it the widest that there is.
+        pool, values = pool.view(torch.complex128), values.view(torch.complex128)
+    pool.index_copy_(0, rows, values)
+
+
+class Plus(Strategy):
+    """Parents compete with their children for the `mu` places."""
+
+    replayable = True
+    elitist = True
+
+    def __init__(self, opening: Opening) -> None:
+        self.settings = settings = opening.settings
+        sample = opening.sample
+        self.runs, _, genes = sample.shape
+        self.rescoring = self.elitist and opening.noisy
+        self.brood = settings.offspring if self.elitist else opening.evaluations
+        # Without elitism, keeping as many parents as there are children would select nothing.
+        self.mu = settings.mu if self.elitist or settings.mu < self.brood else max(1, self.brood // 4)
+
+        size = self.mu + self.brood
+        self.order = torch.arange(self.runs * size, device=sample.device).view(self.runs, size)
+        losses, ranks = opening.losses.sort(stable=True)
+        self.losses = losses[:, : self.mu].clone()
+        self.genes = sample.new_zeros(self.runs * size, genes)
+        for run, pool in enumerate(self.genes.view(self.runs, size, genes)):
+            torch.index_select(sample[run], 0, ranks[run, : self.mu], out=pool[: self.mu])
+        self.steps = self._first_steps(opening, size, genes if settings.adaptation == "per_gene" else 1)
+
+        self.table = normal_table(genes, sample)
+        self.normal = Windows(self.table, genes)
+        self.lognormal = Windows((self.table / math.sqrt(2 * math.sqrt(genes))).exp(), genes)
+        self.coins = Windows((self.table > 0).to(sample.dtype), genes)
+        shared_rate = 1 / math.sqrt(2 * genes if settings.adaptation == "per_gene" else genes)
+        self.shared_factors = (shared_rate * self.table).exp()
+        self.buffer = sample.new_empty(self.runs * self.brood, genes)
+        self.halves = sample.new_full((self.runs * self.brood, 2), 0.5)
+        self.streams = Streams(opening.seeds, [self.mu] * 2 + [len(self.normal)] * 4, self.brood, sample.device)
+
+    def _first_steps(self, opening: Opening, size: int, width: int) -> Tensor:
+        steps = opening.sample.new_full((self.runs, size, width), self.settings.step_size)
+        if self.settings.random_steps:
+            for run, seed in zip(steps, opening.seeds, strict=True):
+                factors = np.random.default_rng([seed, 2]).standard_normal((size, width), np.float32)
+                run *= torch.from_numpy(factors).abs().to(run)
+        return steps.view(-1, width)
+
+    def prepare(self, generation: int) -> None:
+        self.streams.seek(generation)
+
+    def ask(self) -> Tensor:
+        mates = self.streams.current[:2].permute(1, 2, 0).reshape(self.runs, -1)
+        coins, shared, own, noise = self.streams.current[2:].flatten(1)
+        genes, steps = self._recombine(self.order.gather(1, mates).view(-1, 2), coins)
+        self._adapt(steps, shared, own)
+        genes.addcmul_(steps, self.normal.read(noise, self.buffer))
+
+        dropped = self.order[:, self.mu :].flatten()
+        _overwrite(self.genes, dropped, genes)
+        _overwrite(self.steps, dropped, steps)
+        if self.rescoring:
+            genes = self.genes.index_select(0, self.order.flatten())
+        return genes.view(self.runs, -1, genes.shape[1])
+
+    def _recombine(self, pairs: Tensor, coins: Tensor) -> list[Tensor]:
+        pools = self.genes, self.steps
+        match self.settings.recombination:
+            case "average":  # embedding_bag gathers and sums in one pass
+                return [embedding_bag(pairs, pool, mode="sum", per_sample_weights=self.halves) for pool in pools]
+            case "centroid":
+                parents = self.order[:, : self.mu].contiguous()
+                means = [embedding_bag(parents, pool, mode="mean") for pool in pools]
+                return [mean[:, None].repeat(1, self.brood, 1).flatten(0, 1) for mean in means]
+        children = [pool.index_select(0, pairs[:, 0]) for pool in pools]
+        if self.settings.recombination == "uniform":  # a step travels with its gene
+            heads = self.coins.read(coins, self.buffer)
+            for child, pool in zip(children, pools, strict=True):
+                child.lerp_(pool.index_select(0, pairs[:, 1]), heads[:, : pool.shape[1]])
+        return children
+
+    def _adapt(self, steps: Tensor, shared: Tensor, own: Tensor) -> None:
+        """Log-normal self-adaptation: a step that makes a good child survives with it."""
+        if self.settings.adaptation in ("per_gene", "single"):
+            steps *= self.shared_factors.index_select(0, shared)[:, None]
+        if self.settings.adaptation == "per_gene":
+            steps *= self.lognormal.read(own, self.buffer)
+
+    def tell(self, losses: Tensor) -> None:
+        parents, children = (losses[:, : self.mu] if self.rescoring else self.losses), losses[:, -self.brood :]
+        if self.settings.adaptation == "one_fifth":
+            self._follow_success(parents, children)
+        if self.elitist:
+            ranked, ranks = torch.cat([parents, children], 1).sort(stable=True)
+            self.order.copy_(self.order.gather(1, ranks))
+        else:
+            ranked, ranks = children.sort(stable=True)
+            self.order.copy_(torch.cat([self.order[:, self.mu :].gather(1, ranks), self.order[:, : self.mu]], 1))
+        self.losses.copy_(ranked[:, : self.mu])
+
+    def _follow_success(self, parents: Tensor, children: Tensor) -> None:
+        """Rechenberg's rule: lengthen the steps while over a fifth of the children beat their first parent."""
+        rate = (children < parents.gather(1, self.streams.current[0])).to(self.steps.dtype).mean(1)
+        damping = (1 - SUCCESS_RATE) * math.sqrt(1 + self.genes.shape[1] / self.brood)
+        self.steps.view(self.runs, -1).mul_(((rate - SUCCESS_RATE) / damping).exp()[:, None])
+
+    def state(self) -> dict[str, Tensor]:
+        return {"genes": self.genes, "steps": self.steps, "order": self.order, "losses": self.losses}

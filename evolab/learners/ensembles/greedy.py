@@ -1,0 +1,44 @@
+"""Ensemble selection with replacement (Caruana et al. 2004)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evolab.learners.ensembles.ensemble import HeldOutPredictions, LearnedEnsemble
+from evolab.parameters import check_count
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GreedyEnsemble(LearnedEnsemble):
+    """The learner "greedy_ensemble": forward selection of members, with replacement.
+
+    Parameters:
+        members (default ()): A list of learners or scikit-learn classifiers. The ensemble seeds them, and gives equal
+            ones different seeds.
+        rounds (default 25): Each round adds the member that lowers the held-out log loss most. The best round is kept.
+        folds (default 3): The number of inner folds on which the weights are learned.
+        validation_fraction (default None): Learn the weights on one held-out share of the training rows instead, which
+            is cheaper.
+        prefit (default False): The members are fitted already and stay as they are. Give `fit` rows that they have not
+            seen.
+        random_state (default None): The seed. With None, each fit draws its own.
+
+    Attributes:
+        members_: The fitted members, with None for one whose weight is 0.
+        weights_: The weight of each member.
+    """
+
+    rounds: int = 25
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_count("rounds", self.rounds)
+
+    def learn(self, held_out: HeldOutPredictions) -> None:
+        likelihoods, counted = held_out.true_class, held_out.row_weights
+        picks, least = np.zeros(len(likelihoods)), np.inf
+        for size in range(1, self.rounds + 1):
+            losses = -(counted * np.log((picks @ likelihoods + likelihoods) / size)).mean(axis=1)
+            picks[losses.argmin()] += 1
+            if losses.min() < least:
+                least, self.weights_ = losses.min(), picks / size

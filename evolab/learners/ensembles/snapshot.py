@@ -1,0 +1,32 @@
+"""Snapshot ensembles (Huang et al. 2017): many votes for the price of one training."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from evolab.errors import InputError
+from evolab.learners.base import Table
+from evolab.learners.ensembles.ensemble import NO_ROWS, Ensemble, Fit
+
+
+class Snapshot(Ensemble):
+    """The learner "snapshot": the mean of one network at the ends of its cosine cycles.
+
+    Parameters:
+        members (default ()): One "cnn", listed once for each snapshot. Its epochs are split into that many cycles.
+        random_state (default None): The seed. With None, each fit draws its own.
+    """
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        # While a study plans, the members are only descriptions of learners.
+        settings = [member.get_params() for member in self.members if hasattr(member, "get_params")]
+        if any("snapshots" not in own or own != settings[0] for own in settings):
+            raise InputError("The members of a snapshot ensemble must be one cnn, listed once for each snapshot.")
+
+    def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        return [Fit(0, np.arange(len(labels)), NO_ROWS, votes=True, overrides={"snapshots": len(self.members)})]
+
+    def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
+        """The snapshots are inside the one network, whose own tables describe them."""
+        return {}

@@ -1,0 +1,1 @@
+"""The multilayer perceptron, and the same network with evolved starting weights."""

@@ -1,0 +1,136 @@
+"""A perceptron's weights as a genome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evolab.errors import InputError
+from evolab.evolve.objectives import LinearLoss, NetworkLoss
+from evolab.evolve.search import Result, Search
+from evolab.evolve.settings import Settings
+from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
+from evolab.learners.mlp.perceptron import Perceptron
+from evolab.machine import process_memory
+from evolab.nets.checkpoint import Checkpoint, Tensors, as_arrays
+from evolab.replay import repays
+
+BATCHED_GENES = 2**22  # in a run's whole population; a larger one keeps a GPU busy by itself
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a search is to run, apart from its data and seed."""
+
+    settings: Settings
+    generations: int
+    spread: float  # of the first output matrices
+    whole: bool  # evolve all matrices, not only the output's
+
+
+class WeightSearch:
+    """Evolves the output matrix of `network`, or all its matrices, in place.
+
+    A hidden layer's genes are its weights in units of its entry in `scales`, so that one step size suits any width.
+    """
+
+    def __init__(
+        self,
+        course: Course,
+        network: Perceptron,
+        scales: list[float],
+        bias: float,
+        inputs: FeatureRows,
+        labels: np.ndarray,
+        batches: RowSampler,
+        seed: int,
+    ) -> None:
+        self.course, self.network, self.seed = course, network, seed
+        self.inputs, self.labels, self.batches = inputs, labels, batches
+        self.weights = network.weights if course.whole else network.weights[-1:]
+        self.scales = [*scales[:-1], 1.0] if course.whole else [1.0]
+        self.genes = sum(weight.numel() for weight in self.weights)
+        widths = [len(weight) for weight in self.weights]
+        self.loss: LinearLoss | NetworkLoss
+        if course.whole:
+            self.loss = NetworkLoss(*self.batch(0), widths, self.scales, bias, network.activation.forward)
+        else:  # the output biases are all equal, so the softmax ignores them
+            self.loss = LinearLoss(*self.batch(0), widths[0])
+
+    @property
+    def company(self) -> tuple | None:
+        """What the searches of one batch must share; None for one that would gain nothing there, or round otherwise."""
+        settings = self.course.settings
+        small = isinstance(self.loss, LinearLoss) and self.loss.small
+        few_genes = self.genes * (settings.mu + settings.offspring) <= BATCHED_GENES
+        if small and few_genes and self.batches.full and settings.strategy_class().replayable:
+            return self.course, self.batches.rows, self.weights[0].shape
+        return None
+
+    @staticmethod
+    def checkpoints_together(searches: Sequence["WeightSearch"]) -> list[dict[str, np.ndarray]]:
+        """Run searches of one `company` as a batch. Each one's fit finds its result in a checkpoint of these arrays."""
+        return [as_arrays({"found": found}) for found in found_together(searches)]
+
+    def batch(self, generation: int) -> tuple[Tensor, Tensor]:
+        """The inputs of the evolved layers, and the labels, on which `generation` is scored."""
+        rows = self.batches[generation]
+        inputs = self.inputs[rows]
+        if not self.course.whole:
+            inputs = self.network.onward(self.network.first_layer(inputs))[-2].T
+        return inputs, torch.from_numpy(self.labels[rows]).to(inputs.device)
+
+    def run(self, checkpoint: Checkpoint) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the evaluations spent and the best loss, by generation."""
+        if "found" not in checkpoint.parts:
+            search = self.opened(self.loss, [self.seed])
+            if "search" in checkpoint.parts:
+                search.restore(checkpoint.parts.pop("search"))
+            for _ in range(search.generation, self.course.generations):
+                search.run(1)
+                checkpoint.offer("search", search.state)
+            checkpoint.parts["found"] = _found(search.result(), 0)
+        found = checkpoint.parts["found"]
+        layers = found["best"].split([weight.numel() for weight in self.weights])
+        for weight, genes, scale in zip(self.weights, layers, self.scales, strict=True):
+            weight.copy_(genes.view_as(weight) * scale)
+        return found["evaluations"].numpy(), found["history"].numpy()
+
+    def opened(self, loss: LinearLoss | NetworkLoss, seeds: list[int]) -> Search:
+        """A new search on `loss`, with one run for each seed."""
+        self._check_memory()
+        settings, graph = self.course.settings, repays(self.course.generations)
+        start = torch.cat([weight.flatten() / scale for weight, scale in zip(self.weights, self.scales, strict=True)])
+        # Hidden layers stay near the seed's weights: averaging independent draws would shrink them to nothing.
+        spreads = torch.full_like(start, settings.step_size)
+        outputs = self.weights[-1].numel()
+        start[-outputs:], spreads[-outputs:] = 0, self.course.spread
+        resample = None if self.batches.full else lambda generation: loss.show(*self.batch(generation))
+        return Search(loss, start, settings, seed=seeds, spread=spreads, resample=resample, graph=graph)
+
+    def _check_memory(self) -> None:
+        needed = 4 * self.genes * (3 * self.course.settings.mu + 5 * self.course.settings.offspring)
+        device = self.weights[0].device
+        memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else process_memory()
+        if needed > memory:
+            raise InputError(
+                f"Evolving {self.genes:,} weights needs about {needed / 1e9:.0f} GB, and there are {memory / 1e9:.0f}. "
+                "Lower mu, offspring or hidden, or use evolve = 'output'."
+            )
+
+
+def found_together(searches: Sequence[WeightSearch]) -> list[Tensors]:
+    """What each of the searches, which share one `company`, would find alone."""
+    first = searches[0]
+    inputs, labels = map(torch.stack, zip(*(search.batch(0) for search in searches), strict=True))
+    batched = first.opened(LinearLoss(inputs, labels, len(first.weights[0])), [search.seed for search in searches])
+    result = batched.run(first.course.generations).result()
+    return [_found(result, run) for run in range(len(searches))]
+
+
+def _found(result: Result, run: int) -> Tensors:
+    points = int(result.generations[run]) + 1
+    found = {"best": result.best[run], "history": result.history[run, :points]}
+    return {name: tensor.cpu() for name, tensor in found.items()} | {"evaluations": result.evaluations[:points]}

@@ -1,0 +1,1 @@
+"""Learners that train a convolutional network or adapt a pretrained one."""

@@ -1,0 +1,81 @@
+"""A convolutional network trained from scratch."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evolab.devices import resolve_device
+from evolab.learners.base import Table, Training
+from evolab.learners.networks.network import NetworkLearner
+from evolab.nets.architectures.blueprint import Blueprint
+from evolab.nets.architectures.by_name import build_network
+from evolab.nets.monitor import Monitor
+from evolab.nets.recipes import RECIPES
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+@dataclass(repr=False, eq=False)
+class CNN(NetworkLearner):
+    """The learner "cnn": a convolutional network that is trained from scratch.
+
+    Parameters:
+        architecture (default 'small'): "small", "lenet5", "lenet5_simple", "mobilenet_v1", "resnet18" (also 34, 50, 101
+            and 152), "vgg16", "dla34", "airbench", "timm:NAME", or "package.module:Class", which is called as
+            Class(channels, classes).
+        width (default None): The number of base channels. Parameters and operations grow about as its square. None
+            takes the architecture's.
+        size (default None): Larger images are shrunk to this longer side, and none is enlarged. None means 32, or 224
+            for timm's networks and your own.
+        snapshots (default 1): Split the epochs into this many cosine cycles, and predict the mean of the networks at
+            their ends.
+        recipe (default 'modern'): The optimiser, schedule and augmentation: "modern", "airbench", "lenet_tutorial",
+            "fashion_mobilenet", "fashion_resnet", "fashion_vgg", "fashion_dla", "boosting_paper" or "transfer_paper".
+        epochs (default None): The number of passes over the training images. None takes the recipe's.
+        batch_size (default None): The number of images in a step. None takes the recipe's.
+        learning_rate (default None): The highest rate of the schedule. None takes the recipe's.
+        flip (default None): Whether to mirror half of the training images. None follows the recipe, unless a test of
+            the training images shows that mirroring changes their labels.
+        flip_average (default False): Predict the mean over an image and its mirror image, at twice the operations.
+        mixed_precision (default True): Train in bfloat16 where that is faster. Predictions are always float32.
+        device (default 'auto'): "cpu", "cuda" or "mps"; "auto" takes a GPU if there is one.
+        random_state (default None): The seed. With None, each fit draws its own.
+
+    Attributes:
+        tables_: "training" holds the loss, accuracy and seconds of each epoch, and "input" the size of the images and
+            whether they were mirrored.
+    """
+
+    # True in a model from a format-1 file, where a module that ends in a softmax was trained under a second one.
+    outputs_read_as_logits_ = False
+
+    architecture: str = "small"
+    snapshots: int = field(default=1, kw_only=True)
+
+    def _architecture(self) -> str:
+        return self.architecture
+
+    def _network(self, blueprint: Blueprint) -> "nn.Module":
+        from evolab.nets.architectures.layers import Scaled
+
+        blueprint = replace(blueprint, outputs_read_as_logits=self.outputs_read_as_logits_)
+        return Scaled(build_network(self.architecture, blueprint), RECIPES[self.recipe].centred)
+
+    def _fit(self, training: Training) -> None:
+        self.outputs_read_as_logits_ = False
+        _, monitor = self._train(training)
+        if monitor and self.snapshots > 1 and not self._diverged():
+            self.tables_["ensemble_size"] = self._accuracy_by_members(monitor)
+
+    def _accuracy_by_members(self, monitor: Monitor) -> Table:
+        from evolab.nets.inference import probabilities
+
+        device = resolve_device(self.device)
+        each = [
+            probabilities([one], monitor.samples, device, self.flip_average) for one in self._fitted_networks(device)
+        ]
+        members = list(range(1, self.snapshots + 1))
+        accuracies = [float(monitor.score(np.mean(each[:count], axis=0))["test_accuracy"]) for count in members]
+        return {"members": members, "test_accuracy": accuracies}

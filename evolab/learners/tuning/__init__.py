@@ -1,0 +1,1 @@
+"""Hyperparameter searches inside the training rows."""

@@ -1,0 +1,15 @@
+"""The size of a fitted model."""
+
+from dataclasses import astuple, dataclass
+
+
+@dataclass(frozen=True)
+class Size:
+    """What a fitted model costs, in counts that do not vary between runs. 0 where there is no such count."""
+
+    parameters: int = 0
+    operations: int = 0  # multiply-adds (or comparisons, in a tree) to classify one image
+    training_operations: int = 0
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
