@@ -24,8 +24,8 @@ from evolab.report.diff.pairing import Pair, Tested, pair_up
 from evolab.stats.contributions import contributions
 from evolab.stats.design import Design
 from evolab.stats.outcomes import Outcomes
-from evolab.study.definition import parse_study
-from evolab.study.digests import digest
+from evolab.study.definition.schema import parse_study
+from evolab.study.identity.digests import digest
 from evolab.study.protocols import Layout, Split, make_splits
 from evolab.study.store import Store
 from evolab.study.trial import Trial

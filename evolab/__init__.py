@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evolab.autostudy.command import compare
     from evolab.data.load import load
     from evolab.errors import InputError
     from evolab.lab import run
     from evolab.learners.registry import learner
     from evolab.models.archive import load_model, save_model
-    from evolab.quick.command import compare
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "compare", "learner", "load", "load_model", "run", "save_model"]

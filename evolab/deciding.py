@@ -14,15 +14,15 @@ from evolab.report.analysis import Analysis, analyse
 from evolab.report.collect import collect
 from evolab.report.markup import listing
 from evolab.stats.comparison import Comparison
-from evolab.study.definition import table_of
-from evolab.study.files import StudyFile, study_from
-from evolab.study.jobs import Executor
-from evolab.study.options import Options
+from evolab.study.definition.options import Options
+from evolab.study.definition.schema import table_of
+from evolab.study.definition.specs import IMPORTED
+from evolab.study.definition.study_file import StudyFile, study_from
+from evolab.study.executors.jobs import Executor
 from evolab.study.plan import parts_of
 from evolab.study.progress import say
 from evolab.study.protocols import ROUNDS
 from evolab.study.runner import OUT_OF_TIME, Run
-from evolab.study.specs import IMPORTED
 
 UNITS = {"s": 1, "m": 60, "h": 3600}
 SLOWER = 1.15  # than the trials' own times suggest: workers idle at the end of a step

@@ -14,18 +14,18 @@ from evolab.report.folder.placement import destination, sparing
 from evolab.report.folder.replaced import announce
 from evolab.report.folder.writing import retire_incomplete, write_report
 from evolab.report.view import Report
-from evolab.study.cluster import Cluster
-from evolab.study.files import StudyFile, read_study
+from evolab.study.definition.lineup import resolve_specs
+from evolab.study.definition.options import Options, data_name, id_list, override_list
+from evolab.study.definition.study_file import StudyFile, read_study
+from evolab.study.executors.cluster import Cluster
+from evolab.study.executors.jobs import Executor
+from evolab.study.executors.pool import Pool
+from evolab.study.executors.scheduling import require_workers
+from evolab.study.identity.sources import plugin_paths
 from evolab.study.inputs import Inputs, load_inputs
-from evolab.study.jobs import Executor
 from evolab.study.limits import check_size
-from evolab.study.lineup import resolve_specs
-from evolab.study.options import Options, data_name, id_list, override_list
-from evolab.study.pool import Pool
 from evolab.study.progress import say
 from evolab.study.runner import Run
-from evolab.study.scheduling import require_workers
-from evolab.study.sources import plugin_paths
 
 DEFAULT_BUDGET = "10m"
 REPORT_SECONDS = 3  # of a budget, kept for writing the report

@@ -69,7 +69,7 @@ def project(tmp_path, monkeypatch, stripes):
 def in_process(monkeypatch):
     """Runs trials in this process, which spares each test the workers' start. Yields the tasks that were run."""
     from evolab import lab
-    from evolab.study.jobs import attempt
+    from evolab.study.executors.jobs import attempt
     from evolab.study.trial import Task
 
     ran = []

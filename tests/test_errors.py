@@ -7,7 +7,7 @@ from PIL import Image
 
 from evolab.data.decode.pixels import decode
 from evolab.errors import InputError, for_terminal, is_out_of_memory
-from evolab.study.jobs import Job, attempt
+from evolab.study.executors.jobs import Job, attempt
 
 
 def raising(error):

@@ -1,8 +1,8 @@
 import re
 from pathlib import Path
 
-from evolab.study.files import PACKAGE
-from evolab.study.syntax import parse
+from evolab.study.definition.study_file import PACKAGE
+from evolab.study.identity.syntax import parse
 
 LEAVES = {"data", "stats"}
 

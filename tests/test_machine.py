@@ -5,7 +5,7 @@ import pytest
 
 from evolab import machine
 from evolab.devices import Gpu
-from evolab.study.capacity import GB, default_workers
+from evolab.study.executors.capacity import GB, default_workers
 
 V1 = "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc\n0::/"
 

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 
 from evolab.data.decode.pixels import FORMATS, decode, readable_formats
-from evolab.study.syntax import parse
+from evolab.study.identity.syntax import parse
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -73,7 +73,7 @@ def test_the_wheel_holds_all_that_evolab_needs_away_from_the_checkout(tmp_path):
 
     script = """
 import evolab
-from evolab.study.files import read_study
+from evolab.study.definition.study_file import read_study
 print(read_study("es_dogs").folder, len(evolab.load("fashion_sample").classes))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "site", text=True)

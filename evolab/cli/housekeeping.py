@@ -54,7 +54,7 @@ def list_all() -> None:
     """List the studies, learners and named datasets."""
     from evolab.data.named.catalogue import NAMED
     from evolab.learners.registry import LEARNERS, plugins
-    from evolab.study.files import study_paths
+    from evolab.study.definition.study_file import study_paths
 
     studies = {}
     for name, path in study_paths().items():

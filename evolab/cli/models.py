@@ -35,11 +35,11 @@ def fit(
     force: o.Force = False,
 ) -> None:
     """Fit one learner on all the training data and save it."""
+    from evolab.autostudy.lineups import Tables, add_learner
     from evolab.data.load import load
     from evolab.models.fitting import fit_and_save
-    from evolab.quick.lineups import Tables, add_learner
-    from evolab.study.files import read_study, study_from
-    from evolab.study.options import Options, override_list
+    from evolab.study.definition.options import Options, override_list
+    from evolab.study.definition.study_file import read_study, study_from
 
     check_free(out, force)
     reading = o.reading(locals())

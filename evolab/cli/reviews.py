@@ -10,7 +10,7 @@ from evolab.cli.output import show
 from evolab.errors import InputError
 
 if TYPE_CHECKING:
-    from evolab.study.options import Options
+    from evolab.study.definition.options import Options
 
 
 def diff(

@@ -41,8 +41,8 @@ def study(
 ) -> None:
     """Run a study and write its report."""
     from evolab import lab
-    from evolab.study.files import read_study
-    from evolab.study.options import Options, id_list
+    from evolab.study.definition.options import Options, id_list
+    from evolab.study.definition.study_file import read_study
 
     options = Options(data, id_list(only), changes or [], seed, quick, confirm)
     if check:
@@ -89,7 +89,7 @@ def compare(
     force: o.Force = False,
 ) -> None:
     """Find the best learner for your data."""
-    from evolab.quick import command
+    from evolab.autostudy import command
 
     report = command.compare(
         path,
@@ -148,8 +148,8 @@ def splits(
 ) -> None:
     """Export a study's splits for your own training loop."""
     from evolab.lab import planned_run
+    from evolab.study.definition.options import Options
     from evolab.study.exchange import split_rows
-    from evolab.study.options import Options
 
     check_free(out, force)
     run = planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")

@@ -9,8 +9,8 @@ from evolab.report.analysis import Analysis
 from evolab.report.markup import code, gap, plural, unit
 from evolab.stats.comparison import Comparison
 from evolab.stats.outlook import WORTH_TRYING, Outlook
-from evolab.study.definition import table_of
-from evolab.study.options import command
+from evolab.study.definition.options import command
+from evolab.study.definition.schema import table_of
 from evolab.study.protocols import MOST_ROUNDS, ROUNDS, most_draws
 
 

@@ -11,9 +11,9 @@ from evolab.stats.comparison import Comparison, Winner, compare, winner
 from evolab.stats.design import Design, Results
 from evolab.stats.intervals import Interval, estimate
 from evolab.stats.metrics import scores
-from evolab.study.definition import Question, table_of
+from evolab.study.definition.schema import Question, table_of
+from evolab.study.identity.revisions import BALANCING
 from evolab.study.protocols import CONFIRM, ROUNDS
-from evolab.study.revisions import BALANCING
 
 SCHEMES: dict[str, Literal["seeds", "draws", "folds"]] = {"kfold": "folds", "duplicated": "folds", "draws": "draws"}
 STATED = ("difference", "low", "high", "level", "verdict", "within_margin", "single_seed")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evolab.report.record import Record
-from evolab.study.nones import NULL, WORD
+from evolab.study.definition.nones import NULL, WORD
 
 Change = tuple[str, Any, Any]
 """A dotted key, the old value and the new one. None stands for absent."""

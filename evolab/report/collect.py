@@ -23,16 +23,16 @@ from evolab.report.record import (
 )
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
-from evolab.study.definition import table_of
-from evolab.study.digests import digest
+from evolab.study.definition.lineup import backbones
+from evolab.study.definition.options import portable
+from evolab.study.definition.schema import table_of
+from evolab.study.definition.specs import Spec
+from evolab.study.identity.digests import digest
+from evolab.study.identity.revisions import revisions_of
+from evolab.study.identity.sources import named_files
 from evolab.study.inputs import Inputs
-from evolab.study.lineup import backbones
-from evolab.study.options import portable
 from evolab.study.protocols import Splits, leaked
-from evolab.study.revisions import revisions_of
 from evolab.study.runner import Run
-from evolab.study.sources import named_files
-from evolab.study.specs import Spec
 from evolab.study.trial import Trial
 
 LISTED = 30  # sets of copies that a report names; `evolab inspect` names them all

@@ -13,7 +13,7 @@ from evolab.data.dataset import Dataset
 from evolab.data.rows import take
 from evolab.report.changes import new_revision, some
 from evolab.report.record import Evidence
-from evolab.study.nones import NONE_WORDS
+from evolab.study.definition.nones import NONE_WORDS
 from evolab.study.protocols import make_splits
 
 GROUPING, MIRRORING = "grouping", "mirroring"

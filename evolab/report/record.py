@@ -16,8 +16,8 @@ from evolab.errors import InputError
 from evolab.report.format1.record import migrated
 from evolab.report.identities import Identities
 from evolab.stats.outcomes import Outcomes
-from evolab.study.definition import Study, parse_study
-from evolab.study.options import Options
+from evolab.study.definition.options import Options
+from evolab.study.definition.schema import Study, parse_study
 from evolab.study.protocols import Layout
 
 FORMAT = 3

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evolab.study.definition.specs import IMPORTED
 from evolab.study.protocols import Split
 from evolab.study.runner import Run
-from evolab.study.specs import IMPORTED
 from evolab.study.trial import Task
 
 

@@ -14,7 +14,7 @@ from evolab.data.dataset import Dataset, lot_of
 from evolab.data.load import load
 from evolab.data.named.catalogue import NAMED
 from evolab.errors import UnavailableError
-from evolab.study.files import StudyFile
+from evolab.study.definition.study_file import StudyFile
 from evolab.study.progress import say
 from evolab.study.protocols import Layout
 from evolab.study.trial import TrialData

@@ -7,7 +7,7 @@ import numpy as np
 
 from evolab.data.balancing import score_of
 from evolab.study.clock import working_time
-from evolab.study.specs import shell
+from evolab.study.definition.specs import shell
 from evolab.study.trial import Task, Trial, TrialData
 
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from evolab.errors import InputError
 from evolab.machine import process_memory
-from evolab.study.definition import Study
+from evolab.study.definition.schema import Study
 from evolab.study.plan import MAX_TRIALS, MEMORY_SHARE
 
 MAX_NESTING = 16

@@ -8,7 +8,7 @@ import numpy as np
 from evolab.data.splits import Partition, disjoint_draws, hold_out, stratified_folds
 from evolab.errors import InputError
 from evolab.learners.seeds import derive_seed
-from evolab.study.definition import Protocol, Study
+from evolab.study.definition.schema import Protocol, Study
 
 CONFIRM = "confirm"
 DEFAULTS: dict[str, dict[str, float]] = {

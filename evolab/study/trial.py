@@ -10,7 +10,7 @@ from evolab.data.balancing import ACCURACY, BALANCED_ACCURACY, divided, loss_of,
 from evolab.data.rows import take
 from evolab.folders import checkpoint_path
 from evolab.study.clock import working_time
-from evolab.study.specs import Spec, build, matched
+from evolab.study.definition.specs import Spec, build, matched
 
 ACTIVATION_IMAGES = 6
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 import evolab
 from benchmarks.processes import report_bytes
-from evolab.quick.budget import Choice, fit_budget
-from evolab.quick.lineups import add_learner, add_question
-from evolab.quick.pilot import Cost
+from evolab.autostudy.budget import Choice, fit_budget
+from evolab.autostudy.lineups import add_learner, add_question
+from evolab.autostudy.pilot import Cost
 from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -146,10 +146,10 @@ def test_a_smaller_budget_gives_up_epochs_then_rows_then_learners():
 
 def test_what_the_deadline_cuts_off_is_named_and_left_out_of_the_saved_study(project, monkeypatch):
     from evolab import lab
-    from evolab.study.pool import Pool
+    from evolab.study.executors.pool import Pool
 
     monkeypatch.setattr(lab, "Pool", Pool)
-    monkeypatch.setattr("evolab.quick.command.LAST_CALL", 0.5)
+    monkeypatch.setattr("evolab.autostudy.command.LAST_CALL", 0.5)
     Path("slow_plugin.py").write_text(
         "import time\nfrom sklearn.naive_bayes import GaussianNB\n"
         "class Slow(GaussianNB):\n"

@@ -17,8 +17,8 @@ from evolab.report.folder.index import LONG_MARK, write_index
 from evolab.report.page.summary import summary
 from evolab.report.sections import finding
 from evolab.stats.luck import Luck
-from evolab.study.digests import digest
-from evolab.study.files import read_study
+from evolab.study.definition.study_file import read_study
+from evolab.study.identity.digests import digest
 
 HERE = Path(__file__).parent
 STORED = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob("**/study.toml"))

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from evolab.autostudy import command
+from evolab.autostudy.draft import protocol_for
 from evolab.backbones import frozen
 from evolab.backbones.weights import local_files, locate_weights
 from evolab.errors import UnavailableError
 from evolab.learners.base import Learner
-from evolab.quick import command
-from evolab.quick.draft import protocol_for
 from tests.manual.reader import Reader
 
 CAPS = {"epochs": 1, "steps": 5, "generations": 3, "n_estimators": 3}

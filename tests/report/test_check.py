@@ -10,7 +10,8 @@ from evolab.folders import cache_home
 from evolab.learners.registry import LEARNERS
 from evolab.report.data_rules import REVISIONS
 from evolab.report.sections import finding
-from evolab.study import protocols, revisions, sources
+from evolab.study import protocols
+from evolab.study.identity import revisions, sources
 from tests.small import write_study
 
 

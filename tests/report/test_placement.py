@@ -136,7 +136,7 @@ def test_compare_without_its_weights_or_with_other_options_leaves_the_report_alo
     def compare(path="data.npz", **options):
         return evolab.compare(path, learners="transfer,sklearn.naive_bayes:GaussianNB", **options).folder
 
-    monkeypatch.setattr("evolab.quick.command.add_learner", with_backbone(tiny_backbone))
+    monkeypatch.setattr("evolab.autostudy.command.add_learner", with_backbone(tiny_backbone))
     folder = compare()
     before = report_bytes(folder)
     seeded = compare(seed=3)
@@ -153,7 +153,7 @@ def test_compare_without_its_weights_or_with_other_options_leaves_the_report_alo
 
 
 def with_backbone(backbone):
-    from evolab.quick.lineups import add_learner
+    from evolab.autostudy.lineups import add_learner
 
     def add(tables, name, images):
         tables[add_learner(tables, name, images)] |= {"backbone": backbone} if name == "transfer" else {}

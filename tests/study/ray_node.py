@@ -5,7 +5,7 @@ import socket
 import sys
 from pathlib import Path
 
-from evolab.study.cluster import NO_TPU, loopback_only
+from evolab.study.executors.cluster import NO_TPU, loopback_only
 
 ADDRESS = "127.0.0.1:6399"
 

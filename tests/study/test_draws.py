@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evolab.errors import InputError
-from evolab.study.definition import parse_study
+from evolab.study.definition.schema import parse_study
 from evolab.study.protocols import Layout, leaked, make_splits
 
 LABELS = np.arange(300) % 3

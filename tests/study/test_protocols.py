@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from evolab.data.splits import hold_out, stratified_folds
 from evolab.errors import InputError
-from evolab.study.definition import parse_study
+from evolab.study.definition.schema import parse_study
 from evolab.study.protocols import Layout, leaked, make_splits
 
 QUICK = settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -13,11 +13,11 @@ from benchmarks.processes import report_bytes
 from evolab import lab
 from evolab.folders import cache_folder
 from evolab.learners.registry import LEARNERS
-from evolab.study.files import read_study
+from evolab.study.definition.options import Options
+from evolab.study.definition.specs import Spec, build, matched
+from evolab.study.definition.study_file import read_study
 from evolab.study.inputs import load_inputs
-from evolab.study.options import Options
 from evolab.study.runner import Run
-from evolab.study.specs import Spec, build, matched
 from tests.small import SMALL, write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")

@@ -5,11 +5,11 @@ import pytest
 from PIL import Image
 
 import evolab
-from evolab.study.files import read_study
+from evolab.study.definition.options import Options
+from evolab.study.definition.study_file import read_study
+from evolab.study.identity.revisions import PARTS, SEAL
 from evolab.study.inputs import load_inputs
-from evolab.study.options import Options
 from evolab.study.protocols import make_splits
-from evolab.study.revisions import PARTS, SEAL
 from tests.small import write_study
 
 REST = "[[questions]]\na = 'forest'\nb = 'stump'\nprimary = true\n[quick.data]\nper_class = 12\nsize = 8"

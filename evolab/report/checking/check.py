@@ -12,14 +12,14 @@ from evolab.report.data_rules import changed_rules
 from evolab.report.folder.placement import study_source
 from evolab.report.format1.record import ran_as_average
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
-from evolab.study.files import StudyFile, find_study, read_study
-from evolab.study.lineup import resolve_specs
-from evolab.study.options import Options, portable
+from evolab.study.definition.lineup import resolve_specs
+from evolab.study.definition.options import Options, portable
+from evolab.study.definition.specs import Spec
+from evolab.study.definition.study_file import StudyFile, find_study, read_study
+from evolab.study.identity.revisions import method_of, revisions_of
+from evolab.study.identity.sources import named_files
 from evolab.study.progress import say
 from evolab.study.protocols import make_splits
-from evolab.study.revisions import method_of, revisions_of
-from evolab.study.sources import named_files
-from evolab.study.specs import Spec
 
 
 def check_report(

@@ -10,7 +10,7 @@ from evolab.report.folder.contents import Derived, curve_files, derive, file_dig
 from evolab.report.format1.figures import edited_figures
 from evolab.report.format1.readme import edited_lines
 from evolab.report.record import FORMAT, RESULTS, Evidence
-from evolab.study.digests import digest
+from evolab.study.identity.digests import digest
 
 README = "README.md"
 EVIDENCE_FOLDERS = ("predictions/", "pictures/")

@@ -10,7 +10,7 @@ from evolab.data.dataset import Dataset
 from evolab.data.named.catalogue import NAMED
 from evolab.errors import UnavailableError
 from evolab.folders import cache_home, data_folder
-from evolab.study.files import StudyFile
+from evolab.study.definition.study_file import StudyFile
 from evolab.study.inputs import load_dataset
 
 

@@ -16,7 +16,7 @@ from evolab.report.folder.placement import study_source
 from evolab.report.folder.replaced import warn_of_edits
 from evolab.report.folder.writing import write_report
 from evolab.report.record import ROWS, Evidence, read_evidence, read_results
-from evolab.study.files import read_study
+from evolab.study.definition.study_file import read_study
 from evolab.study.inputs import Inputs
 from evolab.study.progress import say
 from evolab.study.protocols import leaked, make_splits

@@ -11,7 +11,7 @@ from evolab.report.diff.gate import Change, judge
 from evolab.report.diff.matching import Match, match_rows
 from evolab.report.diff.pairing import Pair, Tested, pair_up
 from evolab.report.record import Evidence, read_evidence, read_results
-from evolab.study.definition import table_of
+from evolab.study.definition.schema import table_of
 
 
 @dataclass(frozen=True)

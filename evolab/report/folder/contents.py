@@ -16,7 +16,7 @@ from evolab.report.page.readme import readme
 from evolab.report.page.summary import summarise
 from evolab.report.page.svg import drawn
 from evolab.report.record import FORMAT, RESULTS, Evidence, Record, rounded, to_json
-from evolab.study.digests import digest
+from evolab.study.identity.digests import digest
 from evolab.study.runner import Run
 
 ATTRIBUTES = b"""# Written by evolab. Reviewers read README.md, and a pull request folds the rest away.

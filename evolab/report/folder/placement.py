@@ -13,10 +13,10 @@ from evolab.errors import InputError
 from evolab.folders import numbered
 from evolab.report.markup import listing
 from evolab.report.record import RESULTS, Record, read_results, record_of
-from evolab.study.files import StudyFile, find_study
-from evolab.study.options import Options
+from evolab.study.definition.options import Options
+from evolab.study.definition.study_file import StudyFile, find_study
+from evolab.study.identity.revisions import PARTS, SEAL
 from evolab.study.progress import say
-from evolab.study.revisions import PARTS, SEAL
 
 REPORTS = Path("reports")
 INCOMPLETE = ".incomplete"

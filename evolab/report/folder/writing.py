@@ -11,7 +11,7 @@ from evolab.report.folder.index import STAGING, keep_edited_index, stored_result
 from evolab.report.folder.placement import REPORTS, incomplete_folder
 from evolab.report.folder.replaced import keep
 from evolab.report.record import RESULTS
-from evolab.study.digests import digest
+from evolab.study.identity.digests import digest
 
 
 def write_report(folder: Path, files: dict[str, bytes], force: bool) -> Path | None:

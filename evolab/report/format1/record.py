@@ -3,7 +3,7 @@
 from typing import Any
 
 from evolab.learners.registry import LEARNERS
-from evolab.study.nones import WORD
+from evolab.study.definition.nones import WORD
 
 VERSION = "0.1.0"  # the only one that wrote format 1, and all of whose parts have revision 1
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from evolab.folders import cache_folder, replacing
 from evolab.report.page.blocks import Plot
-from evolab.study.digests import digest
+from evolab.study.identity.digests import digest
 
 SVG, XLINK = "http://www.w3.org/2000/svg", "http://www.w3.org/1999/xlink"
 COORDINATES = ("d", "x", "y", "width", "height", "transform", "viewBox")

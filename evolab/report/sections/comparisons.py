@@ -9,7 +9,7 @@ from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, plain,
 from evolab.report.page.blocks import Block, Plot
 from evolab.report.record import LearnerFacts
 from evolab.stats.comparison import Comparison
-from evolab.study.definition import Question, table_of
+from evolab.study.definition.schema import Question, table_of
 
 SAME_COST = 1.2  # up to this factor between the ratios for training and for predicting, one stands for both
 

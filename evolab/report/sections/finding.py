@@ -7,7 +7,7 @@ from evolab.report.analysis import Analysis
 from evolab.report.markup import METRIC_NAMES, code, gap, listing, percent, plural, unit
 from evolab.report.sections import leaderboard
 from evolab.report.sections.comparisons import Row, asked, under_several
-from evolab.study.definition import table_of
+from evolab.study.definition.schema import table_of
 
 NAMED = 3  # more learners than this are counted
 CLAUSES = 4  # more questions than this are summed up

@@ -8,9 +8,9 @@ import numpy as np
 from evolab.report.analysis import Analysis, Findings, Standing, aim
 from evolab.report.markup import METRIC_NAMES, code, count, listing, percent, plural, table, times
 from evolab.report.page.blocks import Block
-from evolab.study.definition import table_of
+from evolab.study.definition.schema import table_of
+from evolab.study.definition.specs import IMPORTED
 from evolab.study.protocols import ROUNDS
-from evolab.study.specs import IMPORTED
 
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:

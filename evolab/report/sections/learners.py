@@ -10,7 +10,7 @@ from evolab.report.learner_tables import GRID, IMPORTANCE, INPUT, PRINTED, label
 from evolab.report.markup import METRIC_NAMES, code, count, percent, prose, table
 from evolab.report.page.blocks import Block, Plot
 from evolab.report.record import Table
-from evolab.study.definition import Entry
+from evolab.study.definition.schema import LearnerTable
 
 SUMMARY = "Inside the learners"
 
@@ -57,7 +57,7 @@ def _inputs(analysis: Analysis, findings: Findings) -> Iterator[str]:
         yield table(["Learner", "Input size", "Mirror images"], rows, left=3)
 
 
-def _named(columns: Table, entry: Entry) -> Table:
+def _named(columns: Table, entry: LearnerTable) -> Table:
     """An ensemble knows its members by number, and the study by id."""
     ids = [f"{m.of} #{copy + 1}" if m.count > 1 else m.of for m in entry.members for copy in range(m.count)]
     return columns | {"member": ids} if len(columns.get("member", ())) == len(ids) > 0 else columns

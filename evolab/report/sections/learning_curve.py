@@ -10,7 +10,7 @@ from evolab.report.page.lines import styles
 from evolab.report.sections.comparisons import Row, rows_of
 from evolab.report.sections.finding import statement
 from evolab.report.sections.leaderboard import interval
-from evolab.study.definition import table_of
+from evolab.study.definition.schema import table_of
 
 
 def blocks(analysis: Analysis, protocols: list[str]) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from evolab.report.analysis import Analysis
 from evolab.report.markup import printable
 from evolab.report.page.blocks import Block
-from evolab.study.options import command
+from evolab.study.definition.options import command
 
 
 def blocks(analysis: Analysis) -> Iterator[Block]:

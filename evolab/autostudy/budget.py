@@ -1,0 +1,57 @@
+"""Cutting a study down until it fits its time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evolab.autostudy.pilot import PILOT_EPOCHS, Cost
+
+FULL_EPOCHS, FAIR_EPOCHS, LEAST_EPOCHS = 60, 20, 8
+PLENTY_OF_ROWS = 2000
+LEAST_PER_CLASS = 10
+
+
+@dataclass(frozen=True)
+class Choice:
+    per_class: int
+    epochs: int = FULL_EPOCHS
+    dropped: tuple[str, ...] = ()
+
+
+def fit_budget(
+    costs: dict[str, Cost],
+    feature_seconds: float,
+    class_counts: Sequence[int],
+    optional: Sequence[str],
+    available: float,
+) -> Choice:
+    """Give up, in this order: spare epochs, spare rows, more epochs, `optional` learners, more rows."""
+
+    def rows(choice: Choice) -> int:
+        return sum(min(count, choice.per_class) for count in class_counts)
+
+    def seconds(name: str, choice: Choice) -> float:
+        cost, share = costs[name], rows(choice) / sum(class_counts)
+        return cost.fixed + cost.scaling * share * (choice.epochs / PILOT_EPOCHS if cost.by_epoch else 1)
+
+    choice = Choice(max(class_counts))
+    while True:
+        features = feature_seconds * rows(choice) / sum(class_counts)
+        kept = [name for name in costs if name not in choice.dropped]
+        if features + sum(seconds(name, choice) for name in kept) <= available:
+            return choice
+        fewer_rows = replace(choice, per_class=max(LEAST_PER_CLASS, int(0.85 * choice.per_class)))
+        fewer_epochs = replace(choice, epochs=max(LEAST_EPOCHS, int(0.8 * choice.epochs)))
+        can_thin, spare = choice.per_class > LEAST_PER_CLASS, [name for name in kept if name in optional]
+        if choice.epochs > FAIR_EPOCHS:
+            choice = fewer_epochs
+        elif can_thin and (rows(choice) > PLENTY_OF_ROWS or features > 0.6 * available):
+            choice = fewer_rows
+        elif choice.epochs > LEAST_EPOCHS:
+            choice = fewer_epochs
+        elif spare:
+            costliest = max(spare, key=lambda name: seconds(name, choice))
+            choice = replace(choice, dropped=(*choice.dropped, costliest))
+        elif can_thin:
+            choice = fewer_rows
+        else:
+            return choice

@@ -1,0 +1,92 @@
+"""The options that change a report, as the command line and Python give them."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evolab.errors import InputError
+from evolab.study.definition.nones import with_none_words
+
+EXTENSION = re.compile(r"\s*protocols\.[\w-]+\.extended\b")
+
+
+class Options(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Everything on the command line that changes a report."""
+
+    data: str | None = None
+    only: list[str] = []
+    set: list[str] = []
+    seed: int | None = None
+    quick: bool = False
+    confirm: bool = False
+
+    def arguments(self) -> list[str]:
+        words = ["--data", self.data] if self.data else []
+        words += ["--quick"] * self.quick + ["--confirm"] * self.confirm
+        words += ["--only", ",".join(self.only)] if self.only else []
+        words += [word for change in self.set for word in ("--set", change)]
+        return words + (["--seed", str(self.seed)] if self.seed is not None else [])
+
+    def unextended(self) -> "Options":
+        """Without the further fits that `--until-decided` records, which make no other experiment of a study."""
+        kept = [change for change in self.set if not EXTENSION.match(change)]
+        return msgspec.structs.replace(self, set=kept)
+
+    def portable(self) -> "Options":
+        changes = ["=".join(map(portable, change.split("=", 1))) for change in self.set]
+        return msgspec.structs.replace(self, data=self.data and portable(self.data), set=changes)
+
+
+def command(source: str, options: Options) -> str:
+    return shlex.join(["python", "-m", "evolab.study", source, *options.arguments()])
+
+
+def portable(value: Any) -> Any:
+    """`value` without absolute paths, which would tie a report to one machine."""
+    if isinstance(value, dict):
+        return {key: portable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [portable(item) for item in value]
+    if isinstance(value, str) and (path := Path(value.strip("\"'"))).is_absolute():
+        return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
+    return value
+
+
+def data_name(data: object) -> str:
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(
+            f"A study reads its data from a name or path, so that it can be rerun, not from a {type(data).__name__}. "
+            "Save arrays first: numpy.savez('data.npz', images=images, labels=labels)."
+        )
+    return os.fspath(data)
+
+
+def id_list(ids: Sequence[str] | str) -> list[str]:
+    return [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids) if name.strip()]
+
+
+def override_list(changes: Mapping[str, Any] | Sequence[str]) -> list[str]:
+    if not isinstance(changes, Mapping):
+        return [changes] if isinstance(changes, str) else list(changes)
+    return [change for key, value in changes.items() for change in _overrides(key, value)]
+
+
+def _overrides(key: str, value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return override_list({f"{key}.{inner}": item for inner, item in value.items()})
+    return [f"{key}={_inline(with_none_words(value))}"]
+
+
+def _inline(value: Any) -> str:
+    """TOML on one line. It differs from JSON in its tables, and in its words for infinity and NaN."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_inline(str(key))} = {_inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)

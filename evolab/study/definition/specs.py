@@ -1,0 +1,94 @@
+"""A learner as plain data, free of its id in the study, and the classifier made from it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from evolab.errors import InputError
+from evolab.learners.registry import learner, lookup
+from evolab.study.definition.nones import with_nones
+
+IMPORTED = "predictions"
+
+
+class Spec(Struct, frozen=True):
+    kind: str
+    parameters: dict[str, Any] = {}
+    members: tuple["Spec", ...] = ()
+    match: "tuple[str, Spec] | None" = None  # what to match on, and the learner to match
+    tune: dict[str, Any] | None = None
+
+    @property
+    def joins(self) -> bool:
+        """Whether its members' fits go through the store. A tuned ensemble refits them for each candidate."""
+        return bool(self.members) and self.tune is None
+
+    def walk(self) -> Iterator["Spec"]:
+        yield self
+        for spec in (*self.members, *(self.match[1:] if self.match else ())):
+            yield from spec.walk()
+
+
+def build(spec: Spec, defaults: dict[str, Any]) -> Any:
+    """`defaults` go to each learner that has such a parameter, unless the study sets it."""
+    members = {"members": [build(member, defaults) for member in spec.members]} if spec.members else {}
+    model = learner(spec.kind, **with_nones(spec.kind, spec.parameters), **members)
+    own = model.get_params(deep=False)
+    model.set_params(**{name: value for name, value in defaults.items() if name in own and name not in spec.parameters})
+    return learner("tuned", learner=model, **with_nones(spec.kind, spec.tune)) if spec.tune else model
+
+
+def shell(spec: Spec) -> Any:
+    """An ensemble that can plan and combine but not fit, made without importing its members."""
+    ensemble = learner(spec.kind, **with_nones(spec.kind, spec.parameters), members=list(spec.members))
+    ensemble.check_parameters()
+    if ensemble.prefit:
+        raise InputError("prefit has no place in a study, where every member is fitted on each split.")
+    return ensemble
+
+
+def check_spec(spec: Spec) -> None:
+    if spec.kind == IMPORTED:
+        return
+    if spec.joins:
+        shell(spec)
+    if all(part.kind != IMPORTED for part in spec.walk()):
+        build(spec, {}).check_parameters()
+    if spec.match:
+        networks = [spec, *(part for part in spec.match[1].walk() if not part.members)]
+        if not all(part.kind != IMPORTED and hasattr(build(part, {}), "planned_size") for part in networks):
+            raise InputError("match works between networks: a cnn or resnet_boosting, or an ensemble of them.")
+
+
+def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels: np.ndarray) -> dict[str, Any]:
+    """The parameters that make `spec` as large, or train it as long, as the learner that it matches.
+
+    For an ensemble, they are its members with their own matches applied.
+    """
+    if any(part.match for member in spec.members for part in member.walk()):
+        members = [build(m, defaults).set_params(**matched(m, defaults, shape, labels)) for m in spec.members]
+        return {"learner__members" if spec.tune else "members": members}
+    if not spec.match:
+        return {}
+    from evolab.nets.size import Size
+
+    classes = len(np.unique(labels))
+
+    def planned(model: Any, labels: np.ndarray) -> Size:
+        if not hasattr(model, "plan"):
+            return model.planned_size(shape, len(labels), classes)
+        total = Size()
+        for fit in model.plan(labels, None, 0):
+            size = planned(model.members[fit.member].set_params(**fit.overrides), labels[fit.rows])
+            total += size if fit.votes else Size(training_operations=size.training_operations)
+        return total
+
+    on, other = spec.match
+    target = build(other, defaults).set_params(**matched(other, defaults, shape, labels))
+    return build(spec, defaults).matching(planned(target, labels), on, shape, len(labels), classes)
+
+
+def is_ensemble(kind: str) -> bool:
+    return kind != IMPORTED and lookup(kind).ensemble

@@ -1,0 +1,1 @@
+"""Where trials run: worker processes, Ray, and the work that trials share."""

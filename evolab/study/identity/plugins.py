@@ -1,0 +1,95 @@
+"""What the source of the users' own learners says. Nothing here imports what it reads."""
+
+import sys
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from evolab.errors import InputError
+from evolab.learners.registry import LEARNERS, lookup, plugins
+from evolab.study.identity.syntax import parse
+
+DISTRIBUTIONS = {
+    "sklearn": ["scikit-learn"],
+    "PIL": ["pillow"],
+    "xgboost": ["xgboost", "xgboost-cpu"],
+    **{name: [name] for name in ("numpy", "scipy", "torch", "torchvision", "timm", "deap", "evotorch")},
+}
+
+
+@dataclass(frozen=True)
+class PluginSource:
+    files: dict[str, Path]  # the plug-ins' whole packages, and the user's own modules that they import
+    imports: frozenset[str]  # all else that they import
+
+    @property
+    def uses_torch(self) -> bool:
+        return any(name.partition(".")[0] in ("torch", "torchvision", "timm") for name in self.imports)
+
+    @property
+    def makes_learners(self) -> bool:
+        """Whether it can call `evolab.learner`, and so run a learner that it does not import."""
+        return any(parse(file).makes_learners for file in self.files.values())
+
+
+def plugin_source(modules: set[str]) -> PluginSource:
+    files: dict[str, Path] = {}
+    imports, waiting, seen = set(), sorted(modules), set()
+    while waiting:
+        module = waiting.pop()
+        top = module.partition(".")[0]
+        path = None if top in DISTRIBUTIONS or top in sys.stdlib_module_names or top == "evolab" else _top_level(top)
+        if path is None and module in modules and top not in DISTRIBUTIONS:
+            raise InputError(f"Cannot find the module {module!r}. Put it beside the study file, or install it.")
+        if path is None or (module not in modules and "site-packages" in path.parts):
+            imports.add(module)
+        elif top not in seen:
+            seen.add(top)
+            for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
+                files[file.relative_to(path.parent).as_posix()] = file
+                waiting += _needed_modules(file)
+    return PluginSource(files, frozenset(imports))
+
+
+def has_own_parameter(kind: str, name: str) -> bool:
+    """Whether `kind` is a plug-in whose constructor, or that of a base class in its package, takes `name`."""
+    if kind in LEARNERS:
+        return False
+    module, _, maker = lookup(kind).path.partition(":")
+    source = plugin_source({module})
+    definitions = [pair for file in source.files.values() for pair in parse(file).definitions.items()]
+    waiting, seen = [maker.rpartition(".")[2]], set()
+    while waiting:
+        seen.add(wanted := waiting.pop())
+        for found in (definition for defined, definition in definitions if defined == wanted):
+            if name in found.parameters:
+                return True
+            waiting += set(found.bases) - seen
+    return False
+
+
+def is_import_path(text: str) -> bool:
+    module, colon, _ = text.partition(":")
+    return bool(colon) and module != "timm" and _top_level(module) is not None
+
+
+def _needed_modules(file: Path) -> list[str]:
+    """Those that it imports, and those of the plug-ins that it may ask evolab for by name."""
+    syntax = parse(file)
+    modules = [name for name in syntax.imports if not name.startswith(".")]
+    if syntax.makes_learners:
+        paths = [entry.path for name, entry in plugins().items() if name in syntax.texts]
+        modules += [path.partition(":")[0] for path in (*paths, *sorted(filter(is_import_path, syntax.texts)))]
+    return modules
+
+
+def _top_level(module: str) -> Path | None:
+    """The file of a top-level module, or the folder of a package."""
+    top = module.partition(".")[0]
+    if not top.isidentifier() or top == "__main__":
+        return None
+    found = PathFinder.find_spec(top) or find_spec(top)
+    if found is None or not (found.submodule_search_locations or found.has_location):
+        return None
+    return Path(next(iter(found.submodule_search_locations or [str(found.origin)])))
