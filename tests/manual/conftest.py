@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from evolab.autostudy import command
-from evolab.autostudy.draft import protocol_for
+from evolab.autostudy import draft
 from evolab.backbones import frozen
 from evolab.backbones.weights import local_files, locate_weights
 from evolab.errors import UnavailableError
 from evolab.learners.base import Learner
+from evolab.study.protocols import MOST_ROUNDS
 from tests.manual.reader import Reader
 
 CAPS = {"epochs": 1, "steps": 5, "generations": 3, "n_estimators": 3}
@@ -34,12 +34,10 @@ def short_fits(monkeypatch):
 
 
 @pytest.fixture
-def two_fold_comparisons(monkeypatch):
-    def two_folds(inputs):
-        name, table, _ = protocol_for(inputs)
-        return name, table | ({"folds": 2} if "folds" in table else {}), 1
-
-    monkeypatch.setattr(command, "protocol_for", two_folds)
+def few_splits(monkeypatch):
+    """`compare` makes two folds, and a run that goes on until it is decided adds one repeat at most."""
+    monkeypatch.setattr(draft, "FOLDS", 2)
+    monkeypatch.setitem(MOST_ROUNDS, "repeats", 2)
 
 
 @pytest.fixture
@@ -65,7 +63,7 @@ def no_network(monkeypatch):
 
 
 @pytest.fixture
-def reader(project, cli, in_process, short_fits, two_fold_comparisons, tiny_hub, no_network):
+def reader(project, cli, in_process, short_fits, few_splits, tiny_hub, no_network):
     sys.path.insert(0, str(project))  # as in an interactive Python
     yield Reader(cli)
     for module in project.glob("*.py"):

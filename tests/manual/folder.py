@@ -10,7 +10,7 @@ from PIL import Image
 
 import evolab
 
-CLASSES, PER_CLASS = 3, 8
+CLASSES, PER_CLASS = 3, 10
 ES_DOGS = """data = { name = "fashion_sample", per_class = 4, test_per_class = 2, size = 8 }
 [protocols.cv]
 folds = 2
