@@ -17,7 +17,7 @@ __all__ = ["InputError", "compare", "learner", "load", "load_model", "run", "sav
 # Imported on first use, so that `evolab --help` starts at once.
 _HOMES = {
     "InputError": "errors",
-    "compare": "quick.command",
+    "compare": "autostudy.command",
     "learner": "learners.registry",
     "load": "data.load",
     "load_model": "models.archive",

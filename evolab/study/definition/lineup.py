@@ -7,10 +7,11 @@ from typing import Any, TypeGuard
 
 from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.errors import InputError, unknown
+from evolab.learners.registry import LEARNERS, lookup
 from evolab.study.definition.nones import NONE_WORDS
 from evolab.study.definition.specs import IMPORTED, Spec, is_ensemble
 from evolab.study.definition.study_file import StudyFile
-from evolab.study.identity.plugins import has_own_parameter
+from evolab.study.identity.plugins import outline
 
 PATH_PARAMETERS = ("path", "backbone")
 PIXEL_FEATURES = ("pixels", "pooled")
@@ -58,7 +59,11 @@ def backbones(kind: str, parameters: dict[str, Any], tune: dict[str, Any] | None
     space = (tune or {}).get("space")
     names = space.get(key) if isinstance(space, dict) else None
     found = [name for name in (names if isinstance(names, list) else [parameters.get(key, default)]) if _named(name)]
-    return found if found and kind != IMPORTED and not has_own_parameter(kind, key) else []
+    return (
+        found
+        if found and kind != IMPORTED and (kind in LEARNERS or key not in outline(lookup(kind).path).parameters)
+        else []
+    )
 
 
 def _is_path(key: str, value: object, pretrained: list[str]) -> bool:

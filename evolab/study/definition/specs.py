@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from evolab.errors import InputError
 from evolab.learners.registry import learner, lookup
+from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.nones import with_nones
-
-IMPORTED = "predictions"
 
 
 class Spec(Struct, frozen=True):

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from evolab.errors import InputError
-from evolab.learners.registry import LEARNERS, lookup, plugins
-from evolab.study.identity.syntax import parse
+from evolab.learners.registry import plugins
+from evolab.study.identity.syntax import Definition, parse
 
 DISTRIBUTIONS = {
     "sklearn": ["scikit-learn"],
@@ -16,6 +16,7 @@ DISTRIBUTIONS = {
     "xgboost": ["xgboost", "xgboost-cpu"],
     **{name: [name] for name in ("numpy", "scipy", "torch", "torchvision", "timm", "deap", "evotorch")},
 }
+TORCH_LIBRARIES = ("torch", "torchvision", "timm")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class PluginSource:
 
     @property
     def uses_torch(self) -> bool:
-        return any(name.partition(".")[0] in ("torch", "torchvision", "timm") for name in self.imports)
+        return any(name.partition(".")[0] in TORCH_LIBRARIES for name in self.imports)
 
     @property
     def makes_learners(self) -> bool:
@@ -52,21 +53,24 @@ def plugin_source(modules: set[str]) -> PluginSource:
     return PluginSource(files, frozenset(imports))
 
 
-def has_own_parameter(kind: str, name: str) -> bool:
-    """Whether `kind` is a plug-in whose constructor, or that of a base class in its package, takes `name`."""
-    if kind in LEARNERS:
-        return False
-    module, _, maker = lookup(kind).path.partition(":")
-    source = plugin_source({module})
-    definitions = [pair for file in source.files.values() for pair in parse(file).definitions.items()]
-    waiting, seen = [maker.rpartition(".")[2]], set()
-    while waiting:
-        seen.add(wanted := waiting.pop())
-        for found in (definition for defined, definition in definitions if defined == wanted):
-            if name in found.parameters:
-                return True
-            waiting += set(found.bases) - seen
-    return False
+def outline(path: str) -> Definition:
+    """The class or function at the import path `path`, together with its base classes in the plug-in's own source.
+
+    The `bases` of the result are the paths of the class itself and of all its ancestors that the source names.
+    """
+    files = plugin_source({path.partition(":")[0]}).files.values()
+    definitions = [pair for file in files for pair in parse(file).definitions.items()]
+    parameters: set[str] = set()
+    attributes: set[str] = set()
+    ancestors = [path.replace(":", ".")]
+    for ancestor in ancestors:  # which grows meanwhile
+        for name, found in definitions:
+            if name == ancestor.rpartition(".")[2]:
+                if "__init__" not in attributes:
+                    parameters |= found.parameters
+                attributes |= found.attributes
+                ancestors += [base for base in found.bases if base not in ancestors]
+    return Definition(frozenset(parameters), tuple(ancestors), frozenset(attributes))
 
 
 def is_import_path(text: str) -> bool:
@@ -77,7 +81,7 @@ def is_import_path(text: str) -> bool:
 def _needed_modules(file: Path) -> list[str]:
     """Those that it imports, and those of the plug-ins that it may ask evolab for by name."""
     syntax = parse(file)
-    modules = [name for name in syntax.imports if not name.startswith(".")]
+    modules = list(syntax.imports)
     if syntax.makes_learners:
         paths = [entry.path for name, entry in plugins().items() if name in syntax.texts]
         modules += [path.partition(":")[0] for path in (*paths, *sorted(filter(is_import_path, syntax.texts)))]

@@ -1,33 +1,36 @@
-"""What a Python file says, without its comments, docstrings and layout; and what it imports."""
+"""What a Python file of a plug-in imports and defines, read without running it."""
 
 import ast
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from evolab.errors import InputError
-from evolab.study.identity.digests import digest
+from evolab.fingerprints import source_facts
 
 
 @dataclass(frozen=True)
 class Definition:
-    """A class or function."""
+    """A class or function at the top level of a file."""
 
-    parameters: list[str]  # that a call of it takes
-    bases: list[str]
+    parameters: frozenset[str]  # those of its own constructor, or the fields of a dataclass
+    bases: tuple[str, ...] = ()  # as full paths, such as "torch.nn.Module", where the file imports them
+    attributes: frozenset[str] = frozenset()  # the methods and other names that the body of a class sets
 
 
 @dataclass(frozen=True)
 class Syntax:
-    digest: str
-    imports: list[str]
+    """The facts about one file."""
+
+    digest: str  # of its code, without comments, docstrings and layout
+    imports: tuple[str, ...]
     texts: frozenset[str]  # its string constants
-    definitions: dict[str, Definition]  # at the top level
+    definitions: dict[str, Definition]
     makes_learners: bool  # it can reach `evolab.learner`
 
 
 def parse(path: Path) -> Syntax:
+    """Read the file at `path`. Invalid Python raises `InputError`."""
     try:
         return _parse_source(path.read_bytes())
     except (SyntaxError, ValueError) as error:
@@ -36,46 +39,30 @@ def parse(path: Path) -> Syntax:
 
 @lru_cache(maxsize=1024)
 def _parse_source(source: bytes) -> Syntax:
-    imports: list[str] = []
-    texts: set[str] = set()
-    bound: set[str] = set()
-
-    def plain(node: Any) -> Any:
-        # Unlike ast.dump, this leaves out empty fields, which new Python versions add.
-        if isinstance(node, list):
-            return [plain(item) for item in node if not _is_docstring(item)]
-        if isinstance(node, ast.Constant):
-            if isinstance(node.value, str):
-                texts.add(node.value)
-            return ascii(node.value)
-        if not isinstance(node, ast.AST):
-            return node
-        if isinstance(node, ast.Import):
-            imports.extend(alias.name for alias in node.names)
-            bound.update(alias.name.partition(".")[0] for alias in node.names)
+    tree, (fingerprint, imports) = ast.parse(source), source_facts(source)
+    origins: dict[str, str] = {}
+    texts, binds_evolab = set(), False
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            texts.add(node.value)
+        elif isinstance(node, ast.Import):
+            origins |= {alias.asname: alias.name for alias in node.names if alias.asname}
+            binds_evolab |= any(alias.name.partition(".")[0] == "evolab" for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (node.module or "")
-            imports.extend([module, *(f"{module}{'.' * bool(node.module)}{alias.name}" for alias in node.names)])
-        elif isinstance(node, ast.JoinedStr):
-            return [part for part in plain(node.values) if part != "''"]
-        return [type(node).__name__, *([name, plain(value)] for name, value in ast.iter_fields(node) if value)]
-
-    tree = ast.parse(source)
-    fingerprint = digest(plain(tree))
-    named = {node.name: _definition(node) for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
-    makes_learners = "evolab" in bound or not {"evolab", "evolab.learners.registry"}.isdisjoint(imports)
-    return Syntax(fingerprint, imports, frozenset(texts), named, makes_learners)
+            origins |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    defined = [node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    definitions = {node.name: _definition(node, origins) for node in defined}
+    makes_learners = binds_evolab or "evolab" in imports or "evolab.learners.registry" in imports
+    return Syntax(fingerprint, imports, frozenset(texts), definitions, makes_learners)
 
 
-def _definition(node: ast.ClassDef | ast.FunctionDef) -> Definition:
+def _definition(node: ast.ClassDef | ast.FunctionDef, origins: dict[str, str]) -> Definition:
     if isinstance(node, ast.FunctionDef):
-        return Definition([argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)], [])
-    for part in node.body:
-        if isinstance(part, ast.FunctionDef) and part.name == "__init__":
-            return _definition(part)
-    fields = [ast.unparse(part.target) for part in node.body if isinstance(part, ast.AnnAssign)]  # a dataclass's
-    return Definition(fields, [ast.unparse(base).rpartition(".")[2] for base in node.bases])
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        return Definition(frozenset(argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)))
+    methods = {part.name: part for part in node.body if isinstance(part, ast.FunctionDef)}
+    fields = frozenset(ast.unparse(part.target) for part in node.body if isinstance(part, ast.AnnAssign))
+    assigned = {ast.unparse(part.targets[0]) for part in node.body if isinstance(part, ast.Assign)}
+    parameters = _definition(methods["__init__"], origins).parameters if "__init__" in methods else fields
+    written = [ast.unparse(base).partition(".") for base in node.bases]
+    bases = tuple(origins.get(first, first) + dot + rest for first, dot, rest in written)
+    return Definition(parameters, bases, fields.union(methods, assigned))
