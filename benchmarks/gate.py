@@ -19,8 +19,8 @@ import evolab
 from benchmarks.measure import Measurement, timed
 from evolab.report.analysis import SCHEMES
 from evolab.report.diff.gate import judge
-from evolab.report.diff.matching import Match
 from evolab.report.diff.pairing import Pair, Tested, pair_up
+from evolab.report.diff.row_map import RowMap
 from evolab.stats.contributions import contributions
 from evolab.stats.design import Design
 from evolab.stats.outcomes import Outcomes
@@ -135,7 +135,7 @@ def spoiled(side: Tested, seed: int) -> Tested:
 def paired(old: Tested, new: Tested) -> Pair:
     """The new data begins with the old."""
     rows, longer = np.arange(len(old.design.labels)), np.arange(len(new.design.labels))
-    pair = pair_up(old, new, Match(rows, {}, rows >= 0, longer < len(rows)))
+    pair = pair_up(old, new, RowMap(rows, {}, rows >= 0, longer < len(rows)))
     assert pair
     return pair
 

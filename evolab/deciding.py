@@ -103,10 +103,10 @@ def _comparisons(analysis: Analysis) -> Iterator[tuple[str, str, str, Comparison
     for answer in analysis.answers:
         if answer.comparison:
             yield answer.protocol, answer.a, answer.question.b, answer.comparison, answer.question.primary
-    for protocol, findings in analysis.protocols.items():
-        if findings.winner and not analysis.answers:
-            for rival, comparison in findings.winner.comparisons.items():
-                yield protocol, findings.winner.best, rival, comparison, False
+    for protocol, board in analysis.protocols.items():
+        if board.winner and not analysis.answers:
+            for rival, comparison in board.winner.comparisons.items():
+                yield protocol, board.winner.best, rival, comparison, False
 
 
 def _affordable(run: Run, questions: list[OpenQuestion], seconds: float) -> Rounds:

@@ -31,8 +31,8 @@ def inspect(
     """Show what was read, skipped, duplicated and grouped."""
     from evolab.data.audit.findings import Related, audit
     from evolab.data.load import load
-    from evolab.report.audit.example_sheet import write_example_sheet
-    from evolab.report.audit.inspection import groupings, inspection, inspection_lines
+    from evolab.report.inspection.audit_text import groupings, inspection, inspection_lines
+    from evolab.report.inspection.example_sheet import write_example_sheet
 
     reading = o.reading(locals())
     if examples and examples.suffix.lower() != ".png":

@@ -26,8 +26,8 @@ def diff(
     ] = None,
 ) -> None:
     """Say what changed between two reports, and if it is real."""
-    from evolab.report.diff.folders import report_folders
     from evolab.report.diff.review import diff_reports
+    from evolab.report.diff.sides import report_folders
     from evolab.report.diff.text import markdown
 
     if max_drop is not None and not 0 <= max_drop < 1:

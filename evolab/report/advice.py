@@ -25,8 +25,8 @@ class Advice:
 
 def outlook(analysis: Analysis, protocol: str, a: str, b: str, comparison: Comparison) -> Outlook:
     """The forecast for the comparison of `a` with `b`."""
-    findings, evidence = analysis.protocols[protocol], analysis.evidence
-    kind, rounds = findings.facts.kind, min(findings.standings[name].rounds for name in (a, b))
+    board, evidence = analysis.protocols[protocol], analysis.evidence
+    kind, rounds = board.facts.kind, min(board.standings[name].rounds for name in (a, b))
     if kind == "sealed":
         return Outlook(comparison, rounds, rounds)
     most = max(rounds, MOST_ROUNDS[ROUNDS[kind]])
@@ -35,18 +35,18 @@ def outlook(analysis: Analysis, protocol: str, a: str, b: str, comparison: Compa
     table = table_of(protocol)
     largest = evidence.record.protocols[evidence.study.points_of(table)[-1]].train_sizes[0]
     possible = most_draws(evidence.study, table, evidence.layout, most)
-    return Outlook(comparison, rounds, most, possible, largest / findings.facts.test_sizes[rounds - 1])
+    return Outlook(comparison, rounds, most, possible, largest / board.facts.test_sizes[rounds - 1])
 
 
 def advice(analysis: Analysis, protocol: str, a: str, b: str, comparison: Comparison) -> Advice | None:
     """None if no number of fits and images within reach is likely to settle it."""
-    findings, forecast = analysis.protocols[protocol], outlook(analysis, protocol, a, b, comparison)
-    remedy, kind = forecast.remedy(), findings.facts.kind
+    board, forecast = analysis.protocols[protocol], outlook(analysis, protocol, a, b, comparison)
+    remedy, kind = forecast.remedy(), board.facts.kind
     if remedy is None:
         return None
-    tested = len(np.unique(findings.design.first(forecast.rounds).rows if kind == "draws" else findings.design.rows))
+    tested = len(np.unique(board.design.first(forecast.rounds).rows if kind == "draws" else board.design.rows))
     if kind in ("holdout", "sealed"):  # only a share of any further images is tested
-        tested += findings.facts.train_sizes[0]
+        tested += board.facts.train_sizes[0]
     further = float(f"{(remedy.images - 1) * tested:.2g}")
     setting = f"protocols.{table_of(protocol)}.{ROUNDS.get(kind, 'seeds')}"
     return Advice(setting, remedy.rounds if remedy.rounds > forecast.rounds else None, int(np.ceil(further)))

@@ -43,7 +43,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Leaderboard:
     """One protocol's results, best learner first."""
 
     facts: ProtocolFacts
@@ -71,16 +71,16 @@ class Findings:
 class Analysis:
     evidence: Evidence
     metric: str
-    protocols: dict[str, Findings]
+    protocols: dict[str, Leaderboard]
     answers: list[Answer]
 
     @property
-    def tables(self) -> dict[str, list[str]]:
+    def points(self) -> dict[str, list[str]]:
         """The reported protocols of each `[protocols.NAME]` table. A learning curve has several, smallest first."""
-        tables: dict[str, list[str]] = {}
+        points: dict[str, list[str]] = {}
         for protocol in self.protocols:
-            tables.setdefault(table_of(protocol), []).append(protocol)
-        return tables
+            points.setdefault(table_of(protocol), []).append(protocol)
+        return points
 
     @property
     def noun(self) -> str:
@@ -99,33 +99,33 @@ class Analysis:
         """The "protocols" of results.json."""
         return {
             protocol: {
-                "leaked_fraction": findings.leaked_fraction,
-                "baseline": findings.baseline,
-                "best": findings.winner and findings.winner.best,
-                "advised": findings.winner and self.advised(findings),
-                "beats_baseline": findings.winner and findings.beats_baseline(findings.winner.best),
-                "learners": {name: self._figures(findings.standings[name]) for name in findings.facts.learners},
+                "leaked_fraction": board.leaked_fraction,
+                "baseline": board.baseline,
+                "best": board.winner and board.winner.best,
+                "advised": board.winner and self.advised(board),
+                "beats_baseline": board.winner and board.beats_baseline(board.winner.best),
+                "learners": {name: self._figures(board.standings[name]) for name in board.facts.learners},
                 "comparisons": [
                     {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | _stated(answer.comparison)
                     for answer in self.answers
                     if answer.protocol == protocol and answer.comparison
                 ],
             }
-            for protocol, findings in self.protocols.items()
+            for protocol, board in self.protocols.items()
         }
 
-    def advised(self, findings: Findings) -> str:
+    def advised(self, board: Leaderboard) -> str:
         """The best learner, unless one that nearly ties with it is much cheaper, or is simpler than an ensemble."""
-        assert findings.winner
-        study, best = self.evidence.study, findings.winner.best
-        cost = {name: facts.operations for name, facts in findings.facts.learners.items()}
+        assert board.winner
+        study, best = self.evidence.study, board.winner.best
+        cost = {name: facts.operations for name, facts in board.facts.learners.items()}
 
         def preferable(name: str) -> bool:
             simpler = study.learners[best].members and not study.learners[name].members
             return 0 < cost[name] <= cost[best] * (1 if simpler else CHEAPER)
 
         # A rival that merely cannot be told apart may still be far behind, so only a near tie counts.
-        rivals = findings.winner.comparisons.items()
+        rivals = board.winner.comparisons.items()
         tied = [name for name, lead in rivals if lead.verdict != "better" and lead.difference <= study.margin]
         return next(filter(preferable, tied), best)
 
@@ -145,7 +145,7 @@ def _stated(comparison: Comparison) -> dict[str, Any]:
 def analyse(evidence: Evidence) -> Analysis:
     study = evidence.study
     metric = lead_metric(evidence)
-    protocols = {name: _findings(evidence, name, metric) for name in evidence.record.protocols}
+    protocols = {name: _leaderboard(evidence, name, metric) for name in evidence.record.protocols}
     asked = [(question, *pair) for question in study.questions for pair in study.pairs(question)]
     if evidence.record.options.confirm:
         asked = [(question, CONFIRM, a) for question, _, a in asked if question.primary]
@@ -193,7 +193,7 @@ def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results
     return design, dict(results)
 
 
-def _findings(evidence: Evidence, protocol: str, metric: str) -> Findings:
+def _leaderboard(evidence: Evidence, protocol: str, metric: str) -> Leaderboard:
     facts = evidence.record.protocols[protocol]
     design, results = scored(evidence, protocol)
     leaks = np.concatenate(evidence.leaks[protocol])
@@ -217,4 +217,4 @@ def _findings(evidence: Evidence, protocol: str, metric: str) -> Findings:
     baseline = counts.max() / counts.sum() if metric == "accuracy" else 1 / np.count_nonzero(counts)
     ranked = {name: results[name] for name in standings}
     best = winner(design, ranked, metric, evidence.study.margin) if results and facts.kind != "duplicated" else None
-    return Findings(facts, design, results, float(leaks.mean()), float(baseline), standings, best)
+    return Leaderboard(facts, design, results, float(leaks.mean()), float(baseline), standings, best)

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from evolab.errors import InputError
-from evolab.report.format1.record import migrated
+from evolab.report.format1.migration import migrated
 from evolab.report.identities import Identities
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition.options import Options

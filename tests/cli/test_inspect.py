@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from evolab.report.audit.example_sheet import SIDE
+from evolab.report.inspection.example_sheet import SIDE
 
 
 @pytest.fixture

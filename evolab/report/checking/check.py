@@ -10,7 +10,7 @@ from evolab.report.checking.local_data import local_dataset
 from evolab.report.collect import splits_digest
 from evolab.report.data_rules import changed_rules
 from evolab.report.folder.placement import study_source
-from evolab.report.format1.record import ran_as_average
+from evolab.report.format1.migration import ran_as_average
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
 from evolab.study.definition.lineup import resolve_specs
 from evolab.study.definition.options import Options, portable

@@ -6,9 +6,9 @@ from typing import Any
 
 from evolab.report.analysis import analyse
 from evolab.report.changes import changes, close, some
-from evolab.report.folder.contents import Derived, curve_files, derive, file_digest, part_digests
+from evolab.report.folder.contents import Rendering, curve_files, derive, file_digest, part_digests
 from evolab.report.format1.figures import edited_figures
-from evolab.report.format1.readme import edited_lines
+from evolab.report.format1.phrases import edited_lines
 from evolab.report.record import FORMAT, RESULTS, Evidence
 from evolab.study.identity.digests import digest
 
@@ -90,7 +90,7 @@ def _edited_parts(results: dict[str, Any]) -> list[str]:
     return [part for part, _, _ in changes(results.get("digests", {}), part_digests(results))]
 
 
-def _differing(results: dict[str, Any], derived: Derived, parts: list[str]) -> list[str]:
+def _differing(results: dict[str, Any], derived: Rendering, parts: list[str]) -> list[str]:
     """The keys at which these parts differ from today's."""
     return [
         key

@@ -16,7 +16,7 @@ UNSEEN_SEED_LUCK = 0.06  # times the root of score × (1 - score): the deviation
 
 
 @dataclass(frozen=True)
-class Change:
+class ScoreChange:
     """One learner's old and new score on the images that count, and the largest drop that may pass as luck."""
 
     old: float
@@ -44,10 +44,10 @@ class Change:
         return self.real_loss or self.drop > self.limit
 
 
-def judge(pair: Pair, metric: str, margin: float, questions: int, max_drop: float | None = None) -> Change:
+def judge(pair: Pair, metric: str, margin: float, questions: int, max_drop: float | None = None) -> ScoreChange:
     """`questions` counts all changed scores, since each is one more chance of a false alarm."""
     old, comparison = contributions(*pair.old, metric).value, pair.comparison(metric, margin, questions)
-    return Change(old, comparison, _luck_limit(comparison, old) if max_drop is None else max_drop)
+    return ScoreChange(old, comparison, _luck_limit(comparison, old) if max_drop is None else max_drop)
 
 
 def _luck_limit(comparison: Comparison, score: float) -> float:

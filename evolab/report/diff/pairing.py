@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from evolab.report.diff.matching import Match
+from evolab.report.diff.row_map import RowMap
 from evolab.stats.across import compare_across
 from evolab.stats.comparison import Comparison, compare
 from evolab.stats.design import Design, Results
@@ -61,25 +61,26 @@ class Pair:
         return compare_across(self.new, self.old, metric, margin, questions)
 
 
-def pair_up(old: Tested, new: Tested, match: Match) -> Pair | None:
+def pair_up(old: Tested, new: Tested, row_map: RowMap) -> Pair | None:
     """None if most of each side's test images are not in the other side's data."""
-    shares = [shared[side.images].mean() for side, shared in ((old, match.old_shared), (new, match.new_shared))]
+    shares = [shared[side.images].mean() for side, shared in ((old, row_map.old_shared), (new, row_map.new_shared))]
     if min(shares) == 0 or max(shares) < ENOUGH:
         return None
-    old, new = old.on(np.flatnonzero(match.old_shared)), new.on(np.flatnonzero(match.new_shared))
-    units = new.design.units[match.rows] if match.rows is not None else old.design.units + new.design.units.max() + 1
+    old, new = old.on(np.flatnonzero(row_map.old_shared)), new.on(np.flatnonzero(row_map.new_shared))
+    rows = row_map.rows
+    units = new.design.units[rows] if rows is not None else old.design.units + new.design.units.max() + 1
     old = Tested(replace(old.design, units=units), old.results)
-    if match.rows is None:
+    if rows is None:
         return Pair(old, new, "nothing")
 
-    if paired := _split_by_split(old, new, match.rows):
+    if paired := _split_by_split(old, new, rows):
         return paired
-    both = old.images[np.isin(match.rows[old.images], new.images)]
+    both = old.images[np.isin(rows[old.images], new.images)]
     if len(both) < ENOUGH * min(len(old.images), len(new.images)):
         return Pair(old, new, "nothing")
-    old, new = old.on(both), new.on(match.rows[both])
+    old, new = old.on(both), new.on(rows[both])
     # Equal test images no longer show that the training images were equal. Equal predictions do.
-    paired = _split_by_split(old, new, match.rows)
+    paired = _split_by_split(old, new, rows)
     return paired if paired and paired.unchanged else Pair(old, new, "images")
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from evolab.report.analysis import lead_metric, scored
-from evolab.report.diff.folders import Folders
-from evolab.report.diff.gate import Change, judge
-from evolab.report.diff.matching import Match, match_rows
+from evolab.report.diff.gate import ScoreChange, judge
 from evolab.report.diff.pairing import Pair, Tested, pair_up
+from evolab.report.diff.row_map import RowMap, map_rows
+from evolab.report.diff.sides import Folders
 from evolab.report.record import Evidence, read_evidence, read_results
 from evolab.study.definition.schema import table_of
 
@@ -50,10 +50,10 @@ class Review:
 
     old: Side
     new: Side
-    match: Match
+    row_map: RowMap
     protocols: dict[str, str]  # the old name of each one that both sides have
     pairs: dict[tuple[str, str], Pair]  # by protocol and learner
-    changes: dict[tuple[str, str], Change] = field(default_factory=dict)  # of the pairs that are not unchanged
+    changes: dict[tuple[str, str], ScoreChange] = field(default_factory=dict)  # of the pairs that are not unchanged
 
     @property
     def failed(self) -> list[str]:
@@ -127,14 +127,14 @@ def _read(folder: Path) -> Side:
 
 
 def _lined_up(old: Side, new: Side) -> Review:
-    match, protocols = match_rows(old.evidence, new.evidence), dict(_counterparts(old.evidence, new.evidence))
+    row_map, protocols = map_rows(old.evidence, new.evidence), dict(_counterparts(old.evidence, new.evidence))
     pairs = {}
     for now, was in protocols.items():
         before = old.tested(was)
         for name, after in new.tested(now).items():
-            if name in before and (pair := pair_up(before[name], after, match)):
+            if name in before and (pair := pair_up(before[name], after, row_map)):
                 pairs[now, name] = pair
-    return Review(old, new, match, protocols, pairs)
+    return Review(old, new, row_map, protocols, pairs)
 
 
 def _counterparts(old: Evidence, new: Evidence) -> Iterator[tuple[str, str]]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from evolab.report.analysis import lead_metric
-from evolab.report.diff.findings import headline, reasons
-from evolab.report.diff.inputs import input_changes
+from evolab.report.diff.input_changes import input_changes
 from evolab.report.diff.pairing import Pair
+from evolab.report.diff.reasons import headline, reasons
 from evolab.report.diff.review import Diff, Review
 from evolab.report.markup import (
     METRIC_NAMES,
@@ -53,7 +53,7 @@ def _gate(diff: Diff) -> str:
 
 def _study(name: str, review: Review) -> str:
     old, new = review.old.evidence, review.new.evidence
-    blocks = ["\n".join(f"- {reason}" for reason in reasons(review)), *input_changes(old, new, review.match)]
+    blocks = ["\n".join(f"- {reason}" for reason in reasons(review)), *input_changes(old, new, review.row_map)]
     kept = review.protocols.values()
     blocks += [f"Protocol {code(protocol)} was removed." for protocol in old.outcomes if protocol not in kept]
     blocks += [f"Protocol {code(protocol)} is new." for protocol in new.outcomes if protocol not in review.protocols]
@@ -111,7 +111,7 @@ def _classes(review: Review, pair: Pair) -> str:
     before, after = per_class(*pair.old), per_class(*pair.new)
     gains = {
         review.new.evidence.layout.classes[now]: round(after.recall[now] - before.recall[was], 9)
-        for was, now in review.match.classes.items()
+        for was, now in review.row_map.classes.items()
         if before.support[was] and after.support[now]
     }
     gained = sorted((name for name in gains if gains[name] > 0), key=gains.__getitem__, reverse=True)

@@ -11,7 +11,7 @@ from evolab.report.collect import collect
 from evolab.report.folder.cost import cost_files, plain_csv
 from evolab.report.folder.pictures import pictures
 from evolab.report.learner_tables import plotted_columns
-from evolab.report.page.blocks import Plot, markdown, plots_in
+from evolab.report.page.blocks import Chart, charts_in, markdown
 from evolab.report.page.readme import readme
 from evolab.report.page.summary import summarise
 from evolab.report.page.svg import drawn
@@ -31,20 +31,20 @@ ATTRIBUTES = b"""# Written by evolab. Reviewers read README.md, and a pull reque
 
 
 @dataclass(frozen=True)
-class Derived:
+class Rendering:
     """All that follows from a report's evidence."""
 
     results: dict[str, Any]
     texts: dict[str, bytes]
-    plots: list[Plot]
+    plots: list[Chart]
 
 
-def derive(evidence: Evidence) -> Derived:
+def derive(evidence: Evidence) -> Rendering:
     """Analyse and word a report. Nothing is drawn yet."""
     analysis, record = analyse(evidence), msgspec.json.decode(msgspec.json.encode(evidence.record))
     summary = summarise(analysis)
     blocks = list(readme(analysis, summary))
-    plots = [replace(plot, data=rounded(plot.data, 4)) for plot in plots_in(blocks)]
+    plots = [replace(plot, data=rounded(plot.data, 4)) for plot in charts_in(blocks)]
     texts = {"README.md": f"{markdown(blocks)}\n".encode(), ".gitattributes": ATTRIBUTES} | curve_files(evidence.record)
     results = {
         "format": FORMAT,
@@ -55,7 +55,7 @@ def derive(evidence: Evidence) -> Derived:
         "record": record,
         "plots": {plot.path: digest(plot.data) for plot in plots},
     }
-    return Derived(results, texts, plots)
+    return Rendering(results, texts, plots)
 
 
 def curve_files(record: Record) -> dict[str, bytes]:

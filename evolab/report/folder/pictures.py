@@ -7,7 +7,7 @@ from PIL import Image
 
 from evolab.report.analysis import Analysis
 from evolab.report.sections.classes import mistake_path, mistakes
-from evolab.report.sections.learners import activations_path
+from evolab.report.sections.inside_learners import activations_path
 from evolab.study.runner import Run
 from evolab.study.trial import activation_rows
 
@@ -20,11 +20,11 @@ def pictures(run: Run, analysis: Analysis) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     if images.ndim != 4:
         return {}
-    for *_, protocol in analysis.tables.values():
-        findings = analysis.protocols[protocol]
+    for *_, protocol in analysis.points.values():
+        board = analysis.protocols[protocol]
         if run.file.study.report.gallery:
-            files |= {mistake_path(row): _jpeg([[images[row]]]) for row, _ in mistakes(findings)}
-        for learner in findings.results:
+            files |= {mistake_path(row): _jpeg([[images[row]]]) for row, _ in mistakes(board)}
+        for learner in board.results:
             task = run.plan.runs[protocol][learner][0][0]
             if maps := run.trials[task.key].activations:
                 rows = [

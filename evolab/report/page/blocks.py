@@ -8,7 +8,7 @@ from evolab.report.markup import prose
 
 
 @dataclass(frozen=True)
-class Plot:
+class Chart:
     """A plot's place and numbers. Drawing it is left until a file is needed."""
 
     path: str
@@ -26,7 +26,7 @@ class Fold:
     blocks: list["Block"]
 
 
-Block = str | Plot | Fold
+Block = str | Chart | Fold
 
 
 def markdown(blocks: Iterable[Block]) -> str:
@@ -34,17 +34,17 @@ def markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(text for text in map(_markdown, blocks) if text)
 
 
-def plots_in(blocks: Iterable[Block]) -> Iterator[Plot]:
+def charts_in(blocks: Iterable[Block]) -> Iterator[Chart]:
     """All plots, also those inside folds."""
     for block in blocks:
-        if isinstance(block, Plot):
+        if isinstance(block, Chart):
             yield block
         elif isinstance(block, Fold):
-            yield from plots_in(block.blocks)
+            yield from charts_in(block.blocks)
 
 
 def _markdown(block: Block) -> str:
-    if isinstance(block, Plot):
+    if isinstance(block, Chart):
         image = f"![{prose(block.caption)}]({block.path})"
         return f"{prose(block.caption)}:\n\n{image}" if block.captioned else image
     if isinstance(block, Fold):

@@ -10,30 +10,30 @@ from evolab.report.sections import (
     classes,
     comparisons,
     curves,
-    data,
+    data_audit,
+    inside_learners,
     leaderboard,
-    learners,
     learning_curve,
     reproduce,
     scores,
 )
 
-DIAGNOSTICS = (curves, classes, scores, learners)  # each has a SUMMARY, and `blocks` for one protocol
+DIAGNOSTICS = (curves, classes, scores, inside_learners)  # each has a SUMMARY, and `blocks` for one protocol
 
 
 def readme(analysis: Analysis, summary: Summary) -> Iterator[Block]:
     """The whole page."""
     yield f"# {summary.title}"
     yield from summary.blocks(comparisons.plot(analysis))
-    tables = analysis.tables
-    for name, protocols in tables.items():
+    points = analysis.points
+    for name, protocols in points.items():
         heading = "Learning curve" if len(protocols) > 1 else "Leaderboard"
-        yield f"## {heading}" if len(tables) == 1 else f"## {heading} under {code(name)}"
+        yield f"## {heading}" if len(points) == 1 else f"## {heading} under {code(name)}"
         if len(protocols) > 1:
             yield from learning_curve.blocks(analysis, protocols)
         largest = protocols[-1]
         yield from leaderboard.blocks(analysis, largest)
         if analysis.protocols[largest].standings:
             yield from (Fold(section.SUMMARY, list(section.blocks(analysis, largest))) for section in DIAGNOSTICS)
-    yield from data.blocks(analysis)
+    yield from data_audit.blocks(analysis)
     yield from reproduce.blocks(analysis)

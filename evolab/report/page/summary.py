@@ -9,7 +9,7 @@ from evolab.report.analysis import Analysis
 from evolab.report.markup import code, prose, table
 from evolab.report.page.blocks import Block, Fold, markdown
 from evolab.report.record import Evidence
-from evolab.report.sections import caveats, comparisons, data, finding, undecided
+from evolab.report.sections import caveats, comparisons, data_audit, finding, undecided
 
 UNFOLDED = 4  # undecided comparisons that a README shows without a click
 
@@ -58,7 +58,7 @@ def summarise(analysis: Analysis) -> Summary:
     about = "" if evidence.record.data.stands_in_for else prose(evidence.study.about)
     return Summary(
         title(analysis.evidence),
-        data.scope(analysis.evidence),
+        data_audit.scope(analysis.evidence),
         caveats.stand_in(evidence),
         finding.sentences(analysis, rows),
         comparisons.questions(rows),

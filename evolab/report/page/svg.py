@@ -8,14 +8,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from evolab.folders import cache_folder, replacing
-from evolab.report.page.blocks import Plot
+from evolab.report.page.blocks import Chart
 from evolab.study.identity.digests import digest
 
 SVG, XLINK = "http://www.w3.org/2000/svg", "http://www.w3.org/1999/xlink"
 COORDINATES = ("d", "x", "y", "width", "height", "transform", "viewBox")
 
 
-def drawn(plot: Plot) -> bytes:
+def drawn(plot: Chart) -> bytes:
     """Drawing takes most of a cached study's time, so plots are cached too, each behind its own digest."""
     sources = [digest(Path(__file__).with_name(name).read_bytes()) for name in ("plots.py", "svg.py")]
     path = cache_folder("plots") / digest([plot.kind, plot.data, sources, version("matplotlib")])

@@ -6,7 +6,7 @@ from evolab.report.analysis import Analysis, aim
 from evolab.report.learner_tables import TRAINING
 from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
 from evolab.report.record import Evidence
-from evolab.report.sections import data, leaderboard
+from evolab.report.sections import data_audit, leaderboard
 from evolab.report.sections.comparisons import Row
 from evolab.study.protocols import untrained_classes
 
@@ -60,8 +60,8 @@ def _of_data(analysis: Analysis) -> Iterator[str]:
         yield "**Automatic grouping is off.** Any related photos may lie on both sides, and flatter the scores."
     if unseen := untrained_classes(evidence.layout):
         yield f"**No training images:** {listing(map(code, unseen))}. No learner can get these test images right."
-    if len(data.leaked_rows(evidence)) >= MANY * max(1, int(evidence.layout.official_test.sum())):
-        yield data.own_split_leaks(evidence)
+    if len(data_audit.leaked_rows(evidence)) >= MANY * max(1, int(evidence.layout.official_test.sum())):
+        yield data_audit.own_split_leaks(evidence)
 
 
 def _of_verdicts(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
@@ -71,7 +71,7 @@ def _of_verdicts(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
         yield f"**Leak.** The rows under {listing(map(code, leaky))} measure memory, since that protocol leaks."
     if not analysis.answers:  # the finding says whether the best beats guessing
         return
-    for protocols in analysis.tables.values():
+    for protocols in analysis.points.values():
         ahead = dict.fromkeys(_ahead_and_behind(row)[0] for row in rows if row.protocol == protocols[-1])
         if weak := [name for name in ahead if not analysis.protocols[protocols[-1]].beats_baseline(name)]:
             yield leaderboard.guessing(analysis, protocols[-1], weak)
@@ -85,13 +85,13 @@ def _of_fairness(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
     tried: dict[str, int] = {}
     fitted: dict[str, float] = {}
     for row in rows:
-        findings, (ahead, behind) = analysis.protocols[row.protocol], _ahead_and_behind(row)
-        learners = findings.facts.learners
+        board, (ahead, behind) = analysis.protocols[row.protocol], _ahead_and_behind(row)
+        learners = board.facts.learners
         if learners[row.a].candidates != learners[row.b].candidates:
             tried |= {name: learners[name].candidates for name in (row.a, row.b)}
         last = learners[behind].tables.get(TRAINING, {}).get("train_accuracy", [None])[-1]
-        beaten = findings.standings[ahead].accuracy.mean
-        if last is not None and last < max(beaten - UNDERFIT, findings.baseline + UNDERFIT):
+        beaten = board.standings[ahead].accuracy.mean
+        if last is not None and last < max(beaten - UNDERFIT, board.baseline + UNDERFIT):
             fitted[behind] = last
     if tried:
         parts = [

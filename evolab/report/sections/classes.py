@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evolab.report.analysis import Analysis, Findings
+from evolab.report.analysis import Analysis, Leaderboard
 from evolab.report.markup import code, percent, table
-from evolab.report.page.blocks import Block, Plot
+from evolab.report.page.blocks import Block, Chart
 from evolab.stats.metrics import confusion, per_class
 
 SUMMARY = "The best learner, class by class"
@@ -15,13 +15,13 @@ CLASS_ROWS, MATRIX_CLASSES, PAIRS, MISTAKES = 20, 16, 8, 12
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     """Its scores by class, its confusions and, on request, its costliest mistakes."""
-    findings, evidence = analysis.protocols[protocol], analysis.evidence
-    if not findings.winner:
+    board, evidence = analysis.protocols[protocol], analysis.evidence
+    if not board.winner:
         return
-    best, names = findings.winner.best, evidence.record.data.classes
+    best, names = board.winner.best, evidence.record.data.classes
     yield f"{code(best)}, {'by class' if len(names) <= CLASS_ROWS else 'on its weakest classes'}:"
-    yield _by_class(findings, best, names)
-    shares = confused_shares(findings, best)
+    yield _by_class(board, best, names)
+    shares = confused_shares(board, best)
     pairs = _confused_pairs(shares)
     if pairs:
         yield "Its most confused pairs:"
@@ -35,30 +35,30 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     labels = [names[label] for label in shown]
     data = {"values": (100 * shares[np.ix_(shown, shown)]).round(), "rows": labels, "columns": labels}
     data |= {"x": "Predicted", "y": "True", "digits": 0}
-    yield Plot(f"plots/{protocol}/confusion.svg", f"{caption} of {best}, in % of each true class", "matrix", data)
+    yield Chart(f"plots/{protocol}/confusion.svg", f"{caption} of {best}, in % of each true class", "matrix", data)
 
     if evidence.study.report.gallery and evidence.record.pictures:
         rows = [
             [f"![]({mistake_path(row)})", code(names[evidence.layout.labels[row]]), code(names[predicted])]
-            for row, predicted in mistakes(findings)
+            for row, predicted in mistakes(board)
         ]
         if rows:
             yield "Its costliest mistakes:"
             yield table(["Image", "Label", "Predicted"], rows, left=3)
 
 
-def confused_shares(findings: Findings, learner: str) -> np.ndarray:
+def confused_shares(board: Leaderboard, learner: str) -> np.ndarray:
     """(true, predicted), as shares of each true class."""
-    counts = confusion(findings.design, findings.results[learner])
+    counts = confusion(board.design, board.results[learner])
     return (counts / counts.sum(axis=1, keepdims=True).clip(min=1e-9)).round(9)
 
 
-def mistakes(findings: Findings) -> list[tuple[int, int]]:
+def mistakes(board: Leaderboard) -> list[tuple[int, int]]:
     """(row, predicted class) of the best learner's costliest mistakes."""
-    if not findings.winner:
+    if not board.winner:
         return []
-    results = findings.results[findings.winner.best]
-    design = findings.design.first(len(results))
+    results = board.results[board.winner.best]
+    design = board.design.first(len(results))
     pooled = design.pooled(results)
     order = [place for place in np.argsort(-pooled.loss[0], kind="stable").tolist() if pooled.rank[0, place]]
     found: dict[int, int] = {}
@@ -72,9 +72,9 @@ def mistake_path(row: int) -> str:
     return f"pictures/mistakes/{row}.jpg"
 
 
-def _by_class(findings: Findings, learner: str, names: list[str]) -> str:
+def _by_class(board: Leaderboard, learner: str, names: list[str]) -> str:
     """With many classes, only the weakest."""
-    figures = per_class(findings.design, findings.results[learner])
+    figures = per_class(board.design, board.results[learner])
     shown = np.flatnonzero(figures.support)
     if len(shown) > CLASS_ROWS:
         shown = shown[np.argsort(figures.f1[shown].round(9), kind="stable")][:CLASS_ROWS]

@@ -6,7 +6,7 @@ from typing import Any
 
 from evolab.report.analysis import Analysis
 from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, plain, prose, times, unit, verdict
-from evolab.report.page.blocks import Block, Plot
+from evolab.report.page.blocks import Block, Chart
 from evolab.report.record import LearnerFacts
 from evolab.stats.comparison import Comparison
 from evolab.study.definition.schema import Question, table_of
@@ -35,10 +35,10 @@ def rows_of(analysis: Analysis) -> list[Row]:
     ]
     if not rows:
         return [
-            Row(None, protocol, findings.winner.best, rival, analysis.metric, lead.margin, lead)
-            for protocol, findings in analysis.protocols.items()
-            if findings.winner
-            for rival, lead in findings.winner.comparisons.items()
+            Row(None, protocol, board.winner.best, rival, analysis.metric, lead.margin, lead)
+            for protocol, board in analysis.protocols.items()
+            if board.winner
+            for rival, lead in board.winner.comparisons.items()
         ]
     pairs = [(row.question, table_of(row.protocol), row.a) for row in rows]
     places = [
@@ -137,7 +137,7 @@ def plot(analysis: Analysis) -> Block:
     if not panels:
         return ""
     caption = "Each difference with its interval, against zero and the margin"
-    return Plot("plots/differences.svg", caption, "differences", {"panels": panels}, captioned=False)
+    return Chart("plots/differences.svg", caption, "differences", {"panels": panels}, captioned=False)
 
 
 def _mark(analysis: Analysis, row: Row) -> dict[str, Any]:

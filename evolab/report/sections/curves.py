@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evolab.report.analysis import Analysis, Findings, aim
+from evolab.report.analysis import Analysis, Leaderboard, aim
 from evolab.report.learner_tables import CURVES, SPREAD, TRAINING, label_of
 from evolab.report.markup import METRIC_NAMES, code, percent, table
-from evolab.report.page.blocks import Block, Plot
+from evolab.report.page.blocks import Block, Chart
 from evolab.report.page.lines import styles
 from evolab.report.record import Table
 
@@ -16,10 +16,10 @@ NEAR = 0.01
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     """A plot for each kind of curve that some learner has left."""
-    findings, aimed = analysis.protocols[protocol], aim(analysis.evidence)
+    board, aimed = analysis.protocols[protocol], aim(analysis.evidence)
     style, plots = styles(analysis.evidence.study.learners), []
     for curve in CURVES:
-        tables = {name: facts.tables.get(curve.table, {}) for name, facts in findings.facts.learners.items()}
+        tables = {name: facts.tables.get(curve.table, {}) for name, facts in board.facts.learners.items()}
         tables = {name: own for name, own in tables.items() if curve.x in own}
         panels = [
             {
@@ -31,21 +31,21 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         ]
         if tables:
             caption = curve.caption.format(metric=METRIC_NAMES[aimed])
-            plots.append(Plot(f"plots/{protocol}/{curve.name}.svg", caption, "curves", {"panels": panels}))
+            plots.append(Chart(f"plots/{protocol}/{curve.name}.svg", caption, "curves", {"panels": panels}))
     if not plots:
         return
     text = "Lines are means over the splits"
     if any("low" in line for plot in plots for panel in plot.data["panels"] for line in panel["lines"]):
         text += ", and bands are one standard deviation"
     text += ". Nothing is chosen by the test curves."
-    if findings.facts.kind == "draws":
+    if board.facts.kind == "draws":
         text += (
             f" Those by step or epoch use a sample of the test {analysis.noun}s, so they may end off the scores above."
         )
     yield f"{text} The numbers are in [curves/{protocol}](curves/{protocol})."
     yield from plots
-    if not findings.leaks:
-        yield from _descents(findings, METRIC_NAMES[aimed])
+    if not board.leaks:
+        yield from _descents(board, METRIC_NAMES[aimed])
 
 
 def _line(own: Table, x: str, y: str) -> dict[str, Any]:
@@ -61,9 +61,9 @@ def _line(own: Table, x: str, y: str) -> dict[str, Any]:
     return line
 
 
-def _descents(findings: Findings, metric: str) -> Iterator[str]:
+def _descents(board: Leaderboard, metric: str) -> Iterator[str]:
     """Where each gradient descent starts, and how soon its mean test score gets near its end and near the best."""
-    tables = {name: findings.facts.learners[name].tables.get(TRAINING, {}) for name in findings.standings}
+    tables = {name: board.facts.learners[name].tables.get(TRAINING, {}) for name in board.standings}
     curves = {name: own for name, own in tables.items() if "step" in own}
     if len(curves) < 2:
         return

@@ -21,8 +21,8 @@ VERBS = {
 
 def sentences(analysis: Analysis, rows: list[Row]) -> list[str]:
     """The first question's answer, then the other answers, then what a leak is worth or else who is best."""
-    ranked = [protocols[-1] for protocols in analysis.tables.values() if analysis.protocols[protocols[-1]].winner]
-    leaky = [name for name, findings in analysis.protocols.items() if findings.leaks and findings.standings]
+    ranked = [protocols[-1] for protocols in analysis.points.values() if analysis.protocols[protocols[-1]].winner]
+    leaky = [name for name, board in analysis.protocols.items() if board.leaks and board.standings]
     last = [_leak(analysis, name) for name in leaky[:1]]
     if analysis.answers:
         first, *others = (list(own) for _, own in groupby(rows, key=lambda row: row.question))
@@ -87,7 +87,7 @@ def _amount(analysis: Analysis, rows: list[Row]) -> str:
 
 def _sizes(analysis: Analysis, rows: list[Row]) -> str:
     """Where on a learning curve these rows lie. Empty if they are not of one."""
-    every = [analysis.size_of(protocol) for protocol in analysis.tables[table_of(rows[0].protocol)]]
+    every = [analysis.size_of(protocol) for protocol in analysis.points[table_of(rows[0].protocol)]]
     sizes = [analysis.size_of(row.protocol) for row in rows]
     if len(every) == 1:
         return ""
@@ -125,14 +125,14 @@ def _other_answers(analysis: Analysis, rows: list[Row], questions: list[list[Row
 
 
 def _highest(analysis: Analysis, protocol: str) -> str:
-    findings = analysis.protocols[protocol]
-    assert findings.winner
-    best, metric = findings.winner.best, METRIC_NAMES[analysis.metric]
-    score = percent(findings.standings[best].lead.mean, findings.digits)
+    board = analysis.protocols[protocol]
+    assert board.winner
+    best, metric = board.winner.best, METRIC_NAMES[analysis.metric]
+    score = percent(board.standings[best].lead.mean, board.digits)
     where = f" at {analysis.per_class([analysis.size_of(protocol)])}" if analysis.size_of(protocol) else ""
-    if sum(not analysis.protocols[points[0]].leaks for points in analysis.tables.values()) > 1:
+    if sum(not analysis.protocols[points[0]].leaks for points in analysis.points.values()) > 1:
         where += f" under {code(table_of(protocol))}"
-    if len(findings.standings) == 1:
+    if len(board.standings) == 1:
         return f"{code(best)} has {score} {metric}{where}."
     return f"{code(best)} has the highest {metric}{where}, {score}."
 
@@ -152,10 +152,10 @@ def _lead(rows: list[Row]) -> str:
 
 
 def _leak(analysis: Analysis, protocol: str) -> str:
-    findings, (honest, shared) = analysis.protocols[protocol], leaderboard.honest_twin(analysis, protocol)
-    scores = leaderboard.span([findings.standings[name].overall for name in shared or findings.standings])
+    board, (honest, shared) = analysis.protocols[protocol], leaderboard.honest_twin(analysis, protocol)
+    scores = leaderboard.span([board.standings[name].overall for name in shared or board.standings])
     text = (
-        f"The {code(protocol)} protocol leaks, since {percent(findings.leaked_fraction, 0)} of its test "
+        f"The {code(protocol)} protocol leaks, since {percent(board.leaked_fraction, 0)} of its test "
         f"{analysis.noun}s are also training {analysis.noun}s: it gives {scores}"
     )
     if shared:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evolab.report.analysis import Analysis, Findings, Standing, aim
+from evolab.report.analysis import Analysis, Leaderboard, Standing, aim
 from evolab.report.markup import METRIC_NAMES, code, count, listing, percent, plural, table, times
 from evolab.report.page.blocks import Block
 from evolab.study.definition.schema import table_of
@@ -15,58 +15,58 @@ from evolab.study.protocols import ROUNDS
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     """The method, the table, and what follows from it."""
-    findings = analysis.protocols[protocol]
+    board = analysis.protocols[protocol]
     yield _method(analysis, protocol)
-    if not findings.standings:
+    if not board.standings:
         return
-    if findings.leaks:
+    if board.leaks:
         yield _leak(analysis, protocol)
     yield _table(analysis, protocol)
-    if len({standing.rounds for standing in findings.standings.values()}) > 1:
+    if len({standing.rounds for standing in board.standings.values()}) > 1:
         yield (
-            f"Some learners ran more {_rounds(findings)} than others. A score uses all that its learner ran, and a "
+            f"Some learners ran more {_rounds(board)} than others. A score uses all that its learner ran, and a "
             "comparison those that both ran, so a difference need not equal the gap between two scores here."
         )
-    if findings.winner and analysis.answers:
-        yield " ".join(filter(None, [_contenders(findings), choice(analysis, protocol)]))
-    if protocol == next(iter(analysis.tables.values()))[-1]:
+    if board.winner and analysis.answers:
+        yield " ".join(filter(None, [_contenders(board), choice(analysis, protocol)]))
+    if protocol == next(iter(analysis.points.values()))[-1]:
         yield _aims(analysis)
 
 
 def choice(analysis: Analysis, protocol: str) -> str:
     """Which learner to use, or that the best is no use. Empty for a lone learner that beats guessing."""
-    findings = analysis.protocols[protocol]
-    assert findings.winner
-    best, advised = findings.winner.best, analysis.advised(findings)
-    if not findings.beats_baseline(best):
+    board = analysis.protocols[protocol]
+    assert board.winner
+    best, advised = board.winner.best, analysis.advised(board)
+    if not board.beats_baseline(best):
         return guessing(analysis, protocol, [best])
     if advised != best:
-        learners = findings.facts.learners
+        learners = board.facts.learners
         share = times(learners[advised].operations / learners[best].operations)
         return f"Use {code(advised)}: it scores within the margin of the best, with {share} the operations."
-    return f"Use {code(best)}." if findings.winner.comparisons else ""
+    return f"Use {code(best)}." if board.winner.comparisons else ""
 
 
 def guessing(analysis: Analysis, protocol: str, names: list[str]) -> str:
     """That these learners may be no better than the baseline."""
-    findings = analysis.protocols[protocol]
-    ahead = any(round(findings.standings[name].lead.mean - findings.baseline, 12) > 0 for name in names)
+    board = analysis.protocols[protocol]
+    ahead = any(round(board.standings[name].lead.mean - board.baseline, 12) > 0 for name in names)
     one, many = ("is not shown to", "are not shown to") if ahead else ("does not", "do not")
     return (
         f"**{listing(map(code, names))} {one if len(names) == 1 else many} beat always guessing the commonest class**, "
-        f"which has {percent(findings.baseline, findings.digits)} {METRIC_NAMES[analysis.metric]}."
+        f"which has {percent(board.baseline, board.digits)} {METRIC_NAMES[analysis.metric]}."
     )
 
 
 def honest_twin(analysis: Analysis, leaky: str) -> tuple[str, list[str]]:
     """The honest protocol that shares learners with a leaky one and trains on the nearest size, and those learners."""
-    findings = analysis.protocols[leaky]
+    board = analysis.protocols[leaky]
     twins = [
-        (name, [learner for learner in findings.standings if learner in other.standings])
+        (name, [learner for learner in board.standings if learner in other.standings])
         for name, other in analysis.protocols.items()
-        if not other.leaks and findings.standings.keys() & other.standings.keys()
+        if not other.leaks and board.standings.keys() & other.standings.keys()
     ]
-    distinct = (findings.facts.train_sizes[0] + findings.facts.test_sizes[0]) / 2
+    distinct = (board.facts.train_sizes[0] + board.facts.test_sizes[0]) / 2
     return min(
         twins, key=lambda twin: abs(analysis.protocols[twin[0]].facts.train_sizes[0] - distinct), default=("", [])
     )
@@ -104,15 +104,15 @@ def _method(analysis: Analysis, protocol: str) -> str:
 
 
 def _leak(analysis: Analysis, protocol: str) -> str:
-    findings, noun = analysis.protocols[protocol], analysis.noun
+    board, noun = analysis.protocols[protocol], analysis.noun
     text = (
-        f"⚠️ **This protocol leaks:** {percent(findings.leaked_fraction)} of its test {noun}s are also training "
+        f"⚠️ **This protocol leaks:** {percent(board.leaked_fraction)} of its test {noun}s are also training "
         f"{noun}s, so its scores measure memory."
     )
     honest, shared = honest_twin(analysis, protocol)
     if shared:
         fair = analysis.protocols[honest].standings
-        drop = np.mean([findings.standings[name].overall - fair[name].accuracy.mean for name in shared])
+        drop = np.mean([board.standings[name].overall - fair[name].accuracy.mean for name in shared])
         text += (
             f" For the learners that also ran under {code(honest)} ({listing(map(code, sorted(shared)))}), "
             f"the leak is worth {100 * drop:.0f} points."
@@ -121,11 +121,9 @@ def _leak(analysis: Analysis, protocol: str) -> str:
 
 
 def _table(analysis: Analysis, protocol: str) -> str:
-    findings, metric = analysis.protocols[protocol], analysis.metric
-    digits, standings = findings.digits, list(findings.standings.values())
-    names = [
-        code(name) + (f" (mean of {s.runs} seeds)" if s.runs > 1 else "") for name, s in findings.standings.items()
-    ]
+    board, metric = analysis.protocols[protocol], analysis.metric
+    digits, standings = board.digits, list(board.standings.values())
+    names = [code(name) + (f" (mean of {s.runs} seeds)" if s.runs > 1 else "") for name, s in board.standings.items()]
     columns = {
         "Learner": names,
         METRIC_NAMES[metric].capitalize(): [percent(s.lead.mean, digits) for s in standings],
@@ -133,25 +131,25 @@ def _table(analysis: Analysis, protocol: str) -> str:
     }
     if metric != "accuracy":
         columns["Accuracy"] = [percent(s.accuracy.mean, digits) for s in standings]
-    if findings.leaks:
+    if board.leaks:
         columns["On leaked images"] = [percent(s.seen, digits) for s in standings]
         columns["On the rest"] = [percent(s.unseen, digits) for s in standings]
-    elif findings.leaked_fraction:
+    elif board.leaked_fraction:
         columns["Accuracy with leaked images"] = [percent(s.overall, digits) for s in standings]
-    published = [_published(analysis, name, protocol) for name in findings.standings]
+    published = [_published(analysis, name, protocol) for name in board.standings]
     if any(figure is not None for figure in published):
         columns["Published"] = [percent(figure, 2) for figure in published]
-    if any(s.rounds != findings.facts.settings[_rounds(findings)] for s in standings):
-        columns[_rounds(findings).capitalize()] = [str(s.rounds) for s in standings]
-    facts = [findings.facts.learners[name] for name in findings.standings]
+    if any(s.rounds != board.facts.settings[_rounds(board)] for s in standings):
+        columns[_rounds(board).capitalize()] = [str(s.rounds) for s in standings]
+    facts = [board.facts.learners[name] for name in board.standings]
     columns["Parameters"] = [count(learner.parameters) for learner in facts]
     columns["Operations"] = [count(learner.operations) for learner in facts]
-    baseline = ["*Always the commonest class*", percent(findings.baseline, digits), *[""] * (len(columns) - 2)]
+    baseline = ["*Always the commonest class*", percent(board.baseline, digits), *[""] * (len(columns) - 2)]
     return table(list(columns), [*zip(*columns.values(), strict=True), baseline])
 
 
-def _rounds(findings: Findings) -> str:
-    return ROUNDS.get(findings.facts.kind, "seeds")
+def _rounds(board: Leaderboard) -> str:
+    return ROUNDS.get(board.facts.kind, "seeds")
 
 
 def _published(analysis: Analysis, learner: str, protocol: str) -> float | None:
@@ -161,10 +159,10 @@ def _published(analysis: Analysis, learner: str, protocol: str) -> float | None:
     return published.get(table_of(protocol)) if isinstance(published, dict) else published
 
 
-def _contenders(findings: Findings) -> str:
+def _contenders(board: Leaderboard) -> str:
     """Who may truly be the best. It gives no figure, since a gap has its one interval in the first table."""
-    assert findings.winner
-    best, rivals = code(findings.winner.best), findings.winner.comparisons
+    assert board.winner
+    best, rivals = code(board.winner.best), board.winner.comparisons
     close = [code(name) for name, lead in rivals.items() if lead.verdict != "better"]
     if not rivals:
         return ""

@@ -5,7 +5,7 @@ from typing import Any
 
 from evolab.report.analysis import Analysis
 from evolab.report.markup import METRIC_NAMES, code, percent, table, unit
-from evolab.report.page.blocks import Block, Fold, Plot
+from evolab.report.page.blocks import Block, Chart, Fold
 from evolab.report.page.lines import styles
 from evolab.report.sections.comparisons import Row, rows_of
 from evolab.report.sections.finding import statement
@@ -29,11 +29,11 @@ def blocks(analysis: Analysis, protocols: list[str]) -> Iterator[Block]:
     style = styles(analysis.evidence.study.learners)
     lines = [style[name] | _scores(analysis, protocols, name) for name in learners]
     panels = [axis | {"y": f"{metric} (%)", "lines": lines}]
-    yield Plot(f"{folder}/learning_curve.svg", f"{metric} with 95% intervals", "curves", {"panels": panels})
+    yield Chart(f"{folder}/learning_curve.svg", f"{metric} with 95% intervals", "curves", {"panels": panels})
     if pairs:
         caption = "The differences with their intervals. A point is filled where its verdict is decided"
         panels = [axis | _differences(analysis, own) for own in pairs.values()]
-        yield Plot(f"{folder}/differences.svg", caption, "curves", {"panels": panels})
+        yield Chart(f"{folder}/differences.svg", caption, "curves", {"panels": panels})
     header = ["Learner", *(analysis.per_class([analysis.size_of(each)]) for each in protocols)]
     rows = [[code(name), *(_cell(analysis, each, name) for each in protocols)] for name in learners]
     yield Fold(f"{metric} at each size, with 95% intervals", [table(header, rows)])
@@ -63,8 +63,8 @@ def _differences(analysis: Analysis, rows: list[Row]) -> dict[str, Any]:
 
 
 def _cell(analysis: Analysis, protocol: str, learner: str) -> str:
-    findings = analysis.protocols[protocol]
-    if learner not in findings.standings:
+    board = analysis.protocols[protocol]
+    if learner not in board.standings:
         return "–"
-    standing = findings.standings[learner]
-    return f"{percent(standing.lead.mean, findings.digits)} ({interval(standing, findings.digits)})"
+    standing = board.standings[learner]
+    return f"{percent(standing.lead.mean, board.digits)} ({interval(standing, board.digits)})"

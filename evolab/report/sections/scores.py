@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evolab.report.analysis import Analysis
 from evolab.report.markup import code, count, percent, table
-from evolab.report.page.blocks import Block, Plot
+from evolab.report.page.blocks import Block, Chart
 from evolab.report.page.lines import styles
 from evolab.stats.metrics import reliability
 
@@ -20,15 +20,15 @@ SHARES = {
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     """Nothing for a leaky protocol, whose further scores would only measure memory again."""
-    findings = analysis.protocols[protocol]
-    if findings.leaks:
+    board = analysis.protocols[protocol]
+    if board.leaks:
         return
-    shares = {"top5": "Top-5"} | SHARES if findings.design.classes >= TOP5_CLASSES else SHARES
+    shares = {"top5": "Top-5"} | SHARES if board.design.classes >= TOP5_CLASSES else SHARES
     rows = []
-    for name, standing in findings.standings.items():
-        facts = findings.facts.learners[name]
+    for name, standing in board.standings.items():
+        facts = board.facts.learners[name]
         size = f"{count(4 * facts.parameters)}B" if facts.training_operations else "–"  # only networks count these
-        figures = [percent(standing.scores[key], findings.digits) for key in shares]
+        figures = [percent(standing.scores[key], board.digits) for key in shares]
         costs = [size, count(facts.training_operations), facts.candidates]
         rows.append([code(name), f"{standing.scores['log_loss']:.3f}", *figures, *costs])
     yield table(["Learner", "Log loss", *shares.values(), "Model size", "Training operations", "Settings tried"], rows)
@@ -40,12 +40,12 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         style = styles(analysis.evidence.study.learners)
         lines = [{"label": "perfect", "colour": "#999999", "dash": ":", "x": [0, 100], "y": [0, 100]}]
         for name in names:
-            bins = reliability(findings.design, findings.results[name])
+            bins = reliability(board.design, board.results[name])
             held = bins.share >= 0.01  # emptier bins are noise
             lines.append(style[name] | {"x": 100 * bins.confidence[held], "y": 100 * bins.accuracy[held]})
         panels = [{"x": "Confidence (%)", "y": "Right predictions (%)", "lines": lines}]
         caption = "Calibration: how often a prediction is right, against its confidence"
-        yield Plot(f"plots/{protocol}/calibration.svg", caption, "curves", {"panels": panels})
+        yield Chart(f"plots/{protocol}/calibration.svg", caption, "curves", {"panels": panels})
 
 
 def _calibrated(analysis: Analysis, protocol: str) -> list[str]:

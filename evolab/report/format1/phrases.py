@@ -43,10 +43,10 @@ class Stated:
 
     def of_learner(self, cell: str) -> list[float]:
         """Every number that is stored on the learner which a table's cell names."""
-        name, findings = cell.split("`")[1], self.analysis.protocols[self.protocol]
-        facts, published = findings.facts.learners[name], self.analysis.evidence.study.learners[name].published
+        name, board = cell.split("`")[1], self.analysis.protocols[self.protocol]
+        facts, published = board.facts.learners[name], self.analysis.evidence.study.learners[name].published
         stored = [self.figures["learners"][name], msgspec.to_builtins(facts), published]
-        return [*_numbers(stored), 4 * facts.parameters, findings.standings[name].overall]
+        return [*_numbers(stored), 4 * facts.parameters, board.standings[name].overall]
 
 
 def _answer(stated: Stated, verdict: str, a: str, first: str, second: str, b: str, *interval: str) -> bool:
@@ -101,14 +101,14 @@ def _class(stated: Stated, cell: str) -> int:
 
 
 def _classes(stated: Stated, name: str, table: str) -> bool:
-    findings = stated.analysis.protocols[stated.protocol]
-    figures = per_class(findings.design, findings.results[name.strip("`")])
+    board = stated.analysis.protocols[stated.protocol]
+    figures = per_class(board.design, board.results[name.strip("`")])
     return all(_show(row[1:], [column[_class(stated, row[0])] for column in figures]) for row in _rows(table))
 
 
 def _confusions(stated: Stated, table: str) -> bool:
-    findings = stated.analysis.protocols[stated.protocol]
-    counts = confusion(findings.design, findings.results[stated.figures["best"]])
+    board = stated.analysis.protocols[stated.protocol]
+    counts = confusion(board.design, board.results[stated.figures["best"]])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1e-9)
     return all(_show([share], [shares[_class(stated, a), _class(stated, b)]]) for a, b, share in _rows(table))
 
@@ -225,10 +225,10 @@ def edited_lines(text: str, results: dict[str, Any], analysis: Analysis) -> Iter
 
 def _counts(results: dict[str, Any], analysis: Analysis) -> dict[str, int]:
     """How often some phrases must stand, so that a removal shows."""
-    findings, copies = analysis.protocols.values(), bool(analysis.evidence.record.data.duplicates)
+    board, copies = analysis.protocols.values(), bool(analysis.evidence.record.data.duplicates)
     return {
-        LEADERBOARD: sum(bool(each.standings) for each in findings),
-        LEAKS: sum(each.leaks for each in findings),
+        LEADERBOARD: sum(bool(each.standings) for each in board),
+        LEAKS: sum(each.leaks for each in board),
         PLOT: sum(name.startswith("plots/") for name in results["files"]),
         COPIES: int(copies),
         NO_COPIES: int(not copies),
@@ -237,7 +237,7 @@ def _counts(results: dict[str, Any], analysis: Analysis) -> dict[str, int]:
 
 
 def _pattern(phrase: str, analysis: Analysis) -> re.Pattern[str]:
-    learners = [own for findings in analysis.protocols.values() for own in findings.facts.learners.values()]
+    learners = [own for board in analysis.protocols.values() for own in board.facts.learners.values()]
     warnings = "|".join(re.escape(prose(text)) for own in learners for text in own.overlaps) or "(?!)"
     for slot, pattern in (SLOTS | {"<text>": warnings}).items():
         phrase = phrase.replace(slot, pattern)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evolab.report.diff.gate import Change
+from evolab.report.diff.gate import ScoreChange
 from evolab.report.diff.review import Review
 from evolab.report.markup import code, digits_for, listing, percent
 
@@ -53,7 +53,7 @@ def _open_drops(review: Review) -> list[tuple[str, str]]:
     return sorted(drops, key=drops.__getitem__, reverse=True)
 
 
-def _drop(review: Review, key: tuple[str, str], change: Change) -> str:
+def _drop(review: Review, key: tuple[str, str], change: ScoreChange) -> str:
     (protocol, name), digits = key, digits_for(len(review.pairs[key].new.images))
     where = f" under {code(protocol)}" if len(review.protocols) > 1 else ""
     fell = f"{code(name)} fell from {percent(change.old, digits)} to {percent(change.new, digits)}{where}."

@@ -13,7 +13,7 @@ NOWHERE = -1
 
 
 @dataclass(frozen=True)
-class Match:
+class RowMap:
     """How the rows of two reports correspond. Masks and `rows` have an entry for each row of their side's data."""
 
     rows: np.ndarray | None  # each old row's new row, or NOWHERE; None if a report is too old to tell
@@ -22,7 +22,7 @@ class Match:
     new_shared: np.ndarray
 
 
-def match_rows(old: Evidence, new: Evidence) -> Match:
+def map_rows(old: Evidence, new: Evidence) -> RowMap:
     """A row whose label has changed is not shared: the two sides were asked for different answers on it."""
     before, after = old.layout, new.layout
     classes = {label: after.classes.index(name) for label, name in enumerate(before.classes) if name in after.classes}
@@ -32,10 +32,10 @@ def match_rows(old: Evidence, new: Evidence) -> Match:
         rows = _found_again(_keys(old, old.identities), _keys(new, new.identities))
         classes |= _renamed_classes(before.labels[rows != NOWHERE], after.labels[rows[rows != NOWHERE]])
     else:
-        return Match(None, classes, np.isin(before.labels, list(classes)), np.isin(after.labels, [*classes.values()]))
+        return RowMap(None, classes, np.isin(before.labels, list(classes)), np.isin(after.labels, [*classes.values()]))
     expected = np.array([classes.get(label, NOWHERE) for label in range(len(before.classes))])[before.labels]
     shared = (rows != NOWHERE) & (after.labels[rows] == expected)
-    return Match(rows, classes, shared, np.isin(np.arange(len(after.labels)), rows[shared]))
+    return RowMap(rows, classes, shared, np.isin(np.arange(len(after.labels)), rows[shared]))
 
 
 def _keys(side: Evidence, identities: Identities) -> list[Sequence[Hashable]]:

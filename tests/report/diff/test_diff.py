@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("project", "in_process")
 QUESTION = "[[questions]]\na = 'forest'\nb = 'stump'\n"
 CRIPPLED = {"learners.forest": {"n_estimators": 1, "max_depth": 1}}
 PROTOCOL = "folds = 5\nrepeats = 2"
-WORKFLOW = Path(__file__).parents[2] / ".github/workflows/reports.yml"
+WORKFLOW = Path(__file__).parents[3] / ".github/workflows/reports.yml"
 
 
 def git(*arguments):

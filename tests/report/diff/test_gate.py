@@ -281,7 +281,7 @@ def test_whole_reports_may_come_and_go_while_one_is_left_to_compare(gate):
 
 @each("fixture", ["1/last/report", "2/report"])
 def test_a_stored_report_without_identities_is_compared_unpaired_on_other_data(gate, fixture):
-    stored = Path(__file__).parents[1] / "formats" / fixture
+    stored = Path(__file__).parents[2] / "formats" / fixture
     evidence = read_evidence(stored)
     images, labels = bars(180, classes=len(evidence.layout.classes))
     save(images, np.array(evidence.layout.classes)[labels])

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from evolab.report.analysis import Analysis, Findings, aim
+from evolab.report.analysis import Analysis, Leaderboard, aim
 from evolab.report.learner_tables import GRID, IMPORTANCE, INPUT, PRINTED, label_of
 from evolab.report.markup import METRIC_NAMES, code, count, percent, prose, table
-from evolab.report.page.blocks import Block, Plot
+from evolab.report.page.blocks import Block, Chart
 from evolab.report.record import Table
 from evolab.study.definition.schema import LearnerTable
 
@@ -17,19 +17,19 @@ SUMMARY = "Inside the learners"
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     """The input sizes, then each learner's own tables and plots."""
-    findings, evidence, aimed = analysis.protocols[protocol], analysis.evidence, aim(analysis.evidence)
-    yield from _inputs(analysis, findings)
-    for name, facts in findings.facts.learners.items():
+    board, evidence, aimed = analysis.protocols[protocol], analysis.evidence, aim(analysis.evidence)
+    yield from _inputs(analysis, board)
+    for name, facts in board.facts.learners.items():
         for key, caption in PRINTED.items():
             if key in facts.tables:
                 yield f"{code(name)}: {caption}:"
                 yield _own_table(_named(facts.tables[key], evidence.study.learners[name]), aimed)
         if grid := facts.tables.get(GRID):
             caption = f"{name}: {METRIC_NAMES[aimed]} (%) in the inner folds of its grid search"
-            yield Plot(f"plots/{protocol}/{name}.{GRID}.svg", caption, "matrix", _grid(grid))
+            yield Chart(f"plots/{protocol}/{name}.{GRID}.svg", caption, "matrix", _grid(grid))
         if importance := facts.tables.get(IMPORTANCE):
             caption, data = f"{name}: feature importance of each pixel", {"values": importance["pixels"]}
-            yield Plot(f"plots/{protocol}/{name}.{IMPORTANCE}.svg", caption, "pixels", data)
+            yield Chart(f"plots/{protocol}/{name}.{IMPORTANCE}.svg", caption, "pixels", data)
         if activations_path(protocol, name) in evidence.record.pictures:
             yield f"{code(name)}: test images above their mean activations in an early, a middle and a late layer:"
             yield f"![]({activations_path(protocol, name)})"
@@ -40,10 +40,10 @@ def activations_path(protocol: str, learner: str) -> str:
     return f"pictures/{protocol}/{learner}.activations.jpg"
 
 
-def _inputs(analysis: Analysis, findings: Findings) -> Iterator[str]:
+def _inputs(analysis: Analysis, board: Leaderboard) -> Iterator[str]:
     """The size at which each learner read the images, and whether it mirrored them."""
     rows = []
-    for name, facts in findings.facts.learners.items():
+    for name, facts in board.facts.learners.items():
         seen = facts.tables.get(INPUT)
         if seen and not analysis.evidence.study.learners[name].members:
             (height,), (width,), (share,) = (seen[key] for key in ("height", "width", "flips"))
