@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import evolab
 from benchmarks.measure import Measurement, timed
+from evolab.fingerprints import digest
 from evolab.report.analysis import SCHEMES
 from evolab.report.diff.gate import judge
 from evolab.report.diff.pairing import Pair, Tested, pair_up
@@ -25,8 +26,8 @@ from evolab.stats.contributions import contributions
 from evolab.stats.design import Design
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition.schema import parse_study
-from evolab.study.identity.digests import digest
-from evolab.study.protocols import Layout, Split, make_splits
+from evolab.study.protocols.layout import Layout, Split
+from evolab.study.protocols.splitting import make_splits
 from evolab.study.store import Store
 from evolab.study.trial import Trial
 

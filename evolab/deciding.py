@@ -14,14 +14,14 @@ from evolab.report.analysis import Analysis, analyse
 from evolab.report.collect import collect
 from evolab.report.markup import listing
 from evolab.stats.comparison import Comparison
+from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.options import Options
 from evolab.study.definition.schema import table_of
-from evolab.study.definition.specs import IMPORTED
 from evolab.study.definition.study_file import StudyFile, study_from
 from evolab.study.executors.jobs import Executor
 from evolab.study.plan import parts_of
 from evolab.study.progress import say
-from evolab.study.protocols import ROUNDS
+from evolab.study.protocols.kinds import ROUNDS
 from evolab.study.runner import OUT_OF_TIME, Run
 
 UNITS = {"s": 1, "m": 60, "h": 3600}

@@ -1,4 +1,4 @@
-"""Fingerprints of source code, which change with what the code does and not with its comments or layout."""
+"""Fingerprints of data, files and source code. That of code changes with what it does, not with its comments."""
 
 import ast
 import hashlib
@@ -23,11 +23,27 @@ class SourceFacts(NamedTuple):
     imports: tuple[str, ...]
 
 
+def digest(value: Any) -> str:
+    """The fingerprint of bytes, or of anything that can be written as JSON."""
+    encoded = value if isinstance(value, bytes) else msgspec.json.encode(value, order="sorted")
+    return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def source_digest(files: dict[str, Path]) -> str:
+    """One fingerprint for the code in these Python files, which are given by name."""
+    return digest({name: source_facts(path.read_bytes()).fingerprint for name, path in files.items()})
+
+
 @cache
 def code_fingerprint(*modules: str) -> str:
     """One fingerprint for evolab's `modules` and all of its modules that they import."""
-    files = import_closure(modules)[0]
-    return _hashed({name: source_facts(path.read_bytes()).fingerprint for name, path in files.items()})
+    return source_digest(import_closure(modules)[0])
 
 
 def import_closure(
@@ -39,7 +55,8 @@ def import_closure(
     while waiting:
         module = waiting.pop()
         top, *inner = module.split(".")
-        path = package.joinpath(*inner).with_suffix(".py")
+        stem = package.joinpath(*inner)
+        path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
         if top != "evolab":
             libraries.add(top)
         elif inner and module not in files and module not in skipped and path.is_file():
@@ -69,12 +86,8 @@ def source_facts(source: bytes) -> SourceFacts:
             return [part for part in plain(node.values) if part != "''"]
         return [type(node).__name__, *([name, plain(value)] for name, value in ast.iter_fields(node) if value)]
 
-    return SourceFacts(_hashed(plain(ast.parse(source))), tuple(imports))
+    return SourceFacts(digest(plain(ast.parse(source))), tuple(imports))
 
 
 def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _hashed(value: Any) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:32]

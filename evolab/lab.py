@@ -14,8 +14,8 @@ from evolab.report.folder.placement import destination, sparing
 from evolab.report.folder.replaced import announce
 from evolab.report.folder.writing import retire_incomplete, write_report
 from evolab.report.view import Report
-from evolab.study.definition.lineup import resolve_specs
 from evolab.study.definition.options import Options, data_name, id_list, override_list
+from evolab.study.definition.resolving import resolve_specs
 from evolab.study.definition.study_file import StudyFile, read_study
 from evolab.study.executors.cluster import Cluster
 from evolab.study.executors.jobs import Executor

@@ -55,6 +55,13 @@ def process_memory() -> int:
     return min([total_memory(), *(cap for cap in caps if cap != resource.RLIM_INFINITY)])
 
 
+def huge_page_variables() -> dict[str, str]:
+    """Variables that give huge pages to a process that has not yet used torch. They change no result."""
+    # torch otherwise faults its large tensors in afresh, 4 KB at a time, in every step.
+    name = "THP_MEM_ALLOC_ENABLE"
+    return {name: os.environ.get(name, "1")} if Path("/sys/kernel/mm/transparent_hugepage").exists() else {}
+
+
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's control group and of those above it, in cgroup v2 and v1.
 

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from evolab.study.definition.study_file import PACKAGE
+from evolab.fingerprints import PACKAGE
 from evolab.study.identity.syntax import parse
 
 LEAVES = {"data", "stats"}

@@ -11,7 +11,7 @@ from benchmarks.statistics.studies import FOLDS, Case, Study
 from evolab.stats.comparison import Comparison, compare
 from evolab.stats.intervals import estimate
 from evolab.stats.outlook import Outlook
-from evolab.study.protocols import MOST_ROUNDS
+from evolab.study.protocols.kinds import MOST_ROUNDS
 
 MOST = {"folds": MOST_ROUNDS["repeats"], "seeds": MOST_ROUNDS["seeds"], "draws": MOST_ROUNDS["draws"]}
 UNTIL_DECIDED, FIRST_VERDICT = "until decided", "until the first verdict"

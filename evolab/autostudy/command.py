@@ -21,8 +21,8 @@ from evolab.folders import numbered
 from evolab.lab import REPORT_SECONDS, check_machine, final_folder, local_pool, publish
 from evolab.report.folder.placement import ADVICE, REPORTS, check_usable, held_record, variant
 from evolab.report.view import Report
-from evolab.study.definition.lineup import backbones
 from evolab.study.definition.options import Options, data_name, id_list, override_list
+from evolab.study.definition.resolving import backbones
 from evolab.study.definition.study_file import study_from
 from evolab.study.executors.jobs import Executor, Failure
 from evolab.study.inputs import Inputs, load_inputs

@@ -12,13 +12,13 @@ import tomli_w
 
 from evolab.autostudy.lineups import NETWORKS
 from evolab.errors import InputError
+from evolab.fingerprints import digest
 from evolab.folders import replacing
 from evolab.study.definition.nones import with_none_words
 from evolab.study.definition.options import Options
 from evolab.study.definition.study_file import StudyFile, study_from
-from evolab.study.identity.digests import digest
 from evolab.study.inputs import Inputs
-from evolab.study.protocols import Layout, independent_counts
+from evolab.study.protocols.layout import Layout, independent_counts
 
 HEADER = "# Written by `evolab compare`, which replaces this file only while it is unedited: "
 FOLDS = 5

@@ -5,7 +5,7 @@ from typing import Any
 
 from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.errors import InputError
-from evolab.study.definition.specs import is_ensemble
+from evolab.study.definition.declarations import declared
 
 Tables = dict[str, dict[str, Any]]
 NETWORKS = ("cnn", "resnet_boosting")
@@ -32,12 +32,12 @@ def add_learner(tables: Tables, words: str, images: bool = True) -> str:
     kind, inner = wrapped.groups() if wrapped else ("voting", words)
     terms = [re.fullmatch(r"(?:(\d+)[x×*])?([A-Za-z][\w.:-]*)", term) for term in inner.split("+")]
     counted = [(int(term[1] or 1), term[2]) for term in terms if term]
-    if len(counted) < len(terms) or not is_ensemble(kind):
+    if len(counted) < len(terms) or not declared(kind).members:
         raise InputError(f"Cannot read the learner {words!r}. Write cnn, 5xcnn, cnn+xgboost or stacking(cnn+xgboost).")
     if not wrapped and len(counted) == 1 and counted[0][0] == 1:
         kind = counted[0][1]
         name = re.sub(r"\W", "_", re.split("[.:]", kind)[-1])
-        if not is_ensemble(kind):
+        if not declared(kind).members:
             tables.setdefault(name, {"kind": kind})
             return name
         usual = "cnn" if images else "mlp"

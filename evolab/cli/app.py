@@ -4,8 +4,7 @@ import os
 import sys
 
 from evolab.errors import DISK_FULL, InputError, for_terminal, is_out_of_memory
-from evolab.machine import limit_own_threads
-from evolab.memory import huge_page_variables
+from evolab.machine import huge_page_variables, limit_own_threads
 
 INTERRUPTED = 130
 

@@ -7,26 +7,26 @@ from typing import Annotated
 
 from typer import Option
 
-from evolab.cli import options as o
+from evolab.cli import arguments as shared
 from evolab.cli.output import check_free, show, writing
 from evolab.errors import InputError
 
 
 def inspect(
-    path: o.DataPath,
+    path: shared.DataPath,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     examples: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw some of the groups that were found.")
     ] = None,
-    size: o.Size = None,
-    path_column: o.PathColumn = None,
-    label_column: o.LabelColumn = None,
-    split_column: o.SplitColumn = None,
-    group_column: o.GroupColumn = None,
-    group_pattern: o.GroupPattern = None,
-    auto_group: o.AutoGroup = True,
-    exclude: o.Exclude = None,
-    force: o.Force = False,
+    size: shared.Side = None,
+    path_column: shared.PathColumn = None,
+    label_column: shared.LabelColumn = None,
+    split_column: shared.SplitColumn = None,
+    group_column: shared.GroupColumn = None,
+    group_pattern: shared.GroupPattern = None,
+    auto_group: shared.AutoGroup = True,
+    exclude: shared.Exclude = None,
+    force: shared.Force = False,
 ) -> None:
     """Show what was read, skipped, duplicated and grouped."""
     from evolab.data.audit.findings import Related, audit
@@ -34,7 +34,7 @@ def inspect(
     from evolab.report.inspection.audit_text import groupings, inspection, inspection_lines
     from evolab.report.inspection.example_sheet import write_example_sheet
 
-    reading = o.reading(locals())
+    reading = shared.reading(locals())
     if examples and examples.suffix.lower() != ".png":
         raise InputError(f"--examples writes a PNG picture, so give a name that ends in .png, not {examples}.")
     check_free(examples, force)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evolab.cli import options as o
+from evolab.cli import arguments as shared
 from evolab.cli.output import check_free, show, write_csv, writing
 from evolab.errors import InputError
 
@@ -17,22 +17,22 @@ ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file that `evolab 
 
 
 def fit(
-    path: o.DataPath,
+    path: shared.DataPath,
     learner: Annotated[str, Option(metavar="ID", help="Such as transfer or 5xcnn, or an id in --study.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")],
     study: Annotated[str | None, Option(metavar="NAME|FILE", help="Take the settings from this study.")] = None,
-    changes: o.Set = None,
-    seed: o.Seed = None,
-    size: o.Size = None,
-    path_column: o.PathColumn = None,
-    label_column: o.LabelColumn = None,
-    split_column: o.SplitColumn = None,
-    group_column: o.GroupColumn = None,
-    group_pattern: o.GroupPattern = None,
-    auto_group: o.AutoGroup = True,
-    exclude: o.Exclude = None,
-    device: o.Device = "auto",
-    force: o.Force = False,
+    changes: shared.Set = None,
+    seed: shared.Seed = None,
+    size: shared.Side = None,
+    path_column: shared.PathColumn = None,
+    label_column: shared.LabelColumn = None,
+    split_column: shared.SplitColumn = None,
+    group_column: shared.GroupColumn = None,
+    group_pattern: shared.GroupPattern = None,
+    auto_group: shared.AutoGroup = True,
+    exclude: shared.Exclude = None,
+    device: shared.Device = "auto",
+    force: shared.Force = False,
 ) -> None:
     """Fit one learner on all the training data and save it."""
     from evolab.autostudy.lineups import Tables, add_learner
@@ -42,7 +42,7 @@ def fit(
     from evolab.study.definition.study_file import read_study, study_from
 
     check_free(out, force)
-    reading = o.reading(locals())
+    reading = shared.reading(locals())
     # A study may have thinned the data to save time; the model gets all of it.
     data = {"data": {"per_class": None, "test_per_class": None} | reading}
     options = Options(path, set=override_list(data) + (changes or []), seed=seed)
@@ -61,9 +61,9 @@ def predict(
     model: ModelPath,
     path: Annotated[str, Argument(help="An image, a folder, an archive, a sheet of paths, or a feature table.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="The CSV to write. [default: print it]")] = None,
-    exclude: o.Exclude = None,
-    trust: o.Trust = None,
-    force: o.Force = False,
+    exclude: shared.Exclude = None,
+    trust: shared.Trust = None,
+    force: shared.Force = False,
 ) -> None:
     """Label new images with a saved model."""
     from evolab.models.fitting import predictions
@@ -79,8 +79,8 @@ def predict(
 def export(
     model: ModelPath,
     out: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
-    trust: o.Trust = None,
-    force: o.Force = False,
+    trust: shared.Trust = None,
+    force: shared.Force = False,
 ) -> None:
     """Write a saved network, or a vote of networks, as ONNX."""
     from evolab.models.archive import load_model

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from evolab.cli import options as o
+from evolab.cli import arguments as shared
 from evolab.cli.output import check_free, show, write_csv, writing
 from evolab.errors import InputError
 
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 
 def study(
-    name: o.StudyName,
-    data: o.Data = None,
-    out: o.Out = None,
+    name: shared.StudyName,
+    data: shared.OtherData = None,
+    out: shared.Out = None,
     only: Annotated[str, Option(metavar="ID,ID", help="Run these learners alone.", show_default=False)] = "",
-    changes: o.Set = None,
-    seed: o.Seed = None,
-    quick: o.Quick = False,
-    confirm: o.Confirm = False,
+    changes: shared.Set = None,
+    seed: shared.Seed = None,
+    quick: shared.Quick = False,
+    confirm: shared.Confirm = False,
     until_decided: Annotated[
         bool, Option("--until-decided", help="Add repeats, seeds or draws while they may decide a question.")
     ] = False,
@@ -34,10 +34,10 @@ def study(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the trials, and those cached; train nothing.")] = False,
     check: Annotated[bool, Option("--check", help="Exit 1 if the report is out of date; train nothing.")] = False,
-    device: o.Device = "auto",
-    jobs: o.Jobs = None,
+    device: shared.Device = "auto",
+    jobs: shared.Jobs = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS|local", help="Run the trials on a Ray cluster.")] = None,
-    force: o.Force = False,
+    force: shared.Force = False,
 ) -> None:
     """Run a study and write its report."""
     from evolab import lab
@@ -61,7 +61,7 @@ def study(
 
 
 def compare(
-    path: o.DataPath,
+    path: shared.DataPath,
     learners: Annotated[str, Option(metavar="ID,ID", help="Instead of the default line-up.", show_default=False)] = "",
     a: Annotated[str | None, Option(metavar="LEARNER", help="Ask if this, such as 5xcnn or cnn+xgboost, ...")] = None,
     b: Annotated[str | None, Option(metavar="LEARNER", help="... beats this, with fair controls.")] = None,
@@ -73,20 +73,20 @@ def compare(
             help="What to aim at and judge by. [default: balanced_accuracy if the classes are imbalanced]",
         ),
     ] = None,
-    out: o.Out = None,
-    changes: o.Set = None,
-    seed: o.Seed = None,
-    size: o.Size = None,
-    path_column: o.PathColumn = None,
-    label_column: o.LabelColumn = None,
-    split_column: o.SplitColumn = None,
-    group_column: o.GroupColumn = None,
-    group_pattern: o.GroupPattern = None,
-    auto_group: o.AutoGroup = True,
-    exclude: o.Exclude = None,
-    device: o.Device = "auto",
-    jobs: o.Jobs = None,
-    force: o.Force = False,
+    out: shared.Out = None,
+    changes: shared.Set = None,
+    seed: shared.Seed = None,
+    size: shared.Side = None,
+    path_column: shared.PathColumn = None,
+    label_column: shared.LabelColumn = None,
+    split_column: shared.SplitColumn = None,
+    group_column: shared.GroupColumn = None,
+    group_pattern: shared.GroupPattern = None,
+    auto_group: shared.AutoGroup = True,
+    exclude: shared.Exclude = None,
+    device: shared.Device = "auto",
+    jobs: shared.Jobs = None,
+    force: shared.Force = False,
 ) -> None:
     """Find the best learner for your data."""
     from evolab.autostudy import command
@@ -104,7 +104,7 @@ def compare(
         device=device,
         jobs=jobs,
         force=force,
-        **o.reading(locals()),
+        **shared.reading(locals()),
     )
     _print_report(report)
     saved = str(report.folder / f"{report.results['study']}.toml")
@@ -121,7 +121,7 @@ def compare(
 def new(
     name: Annotated[str, Argument(help="Writes studies/NAME.toml; a name that ends in .toml is the path itself.")],
     data: Annotated[str, Option(metavar="NAME|PATH", help="The study's data.")] = "fashion_sample",
-    force: o.Force = False,
+    force: shared.Force = False,
 ) -> None:
     """Write a commented study file to start from."""
     import tomli_w
@@ -137,19 +137,19 @@ def new(
 
 
 def splits(
-    name: o.StudyName,
+    name: shared.StudyName,
     out: Annotated[Path | None, Option(metavar="FILE", help="The CSV to write. [default: print it]")] = None,
-    data: o.Data = None,
-    changes: o.Set = None,
-    seed: o.Seed = None,
-    quick: o.Quick = False,
-    confirm: o.Confirm = False,
-    force: o.Force = False,
+    data: shared.OtherData = None,
+    changes: shared.Set = None,
+    seed: shared.Seed = None,
+    quick: shared.Quick = False,
+    confirm: shared.Confirm = False,
+    force: shared.Force = False,
 ) -> None:
     """Export a study's splits for your own training loop."""
     from evolab.lab import planned_run
     from evolab.study.definition.options import Options
-    from evolab.study.exchange import split_rows
+    from evolab.study.external.exchange import split_rows
 
     check_free(out, force)
     run = planned_run(name, Options(data, [], changes or [], seed, quick, confirm), "cpu")

@@ -26,11 +26,6 @@ class Registration:
     declaration: Declaration | None = None  # a plug-in's is in its class; `declaration_of` reads both
     revision: int = 1  # goes up when a built-in learner's results change, which makes its reports out of date
 
-    @property
-    def ensemble(self) -> bool:
-        """Whether it is a built-in learner that takes members."""
-        return self.declaration is not None and self.declaration.members is not None
-
 
 def _own(path: str, description: str, declaration: Declaration, revision: int = 1) -> Registration:
     return Registration(f"evolab.learners.{path}", description, declaration, revision)

@@ -12,8 +12,9 @@ from evolab.data.rows import take
 from evolab.devices import resolve_device
 from evolab.errors import InputError, unknown
 from evolab.models.archive import read_saved, save_model
-from evolab.study.definition.lineup import blaming, resolve_specs
-from evolab.study.definition.specs import IMPORTED, build, check_spec, matched
+from evolab.study.definition.declarations import IMPORTED
+from evolab.study.definition.resolving import blaming, resolve_specs
+from evolab.study.definition.specs import build, check_spec, matched
 from evolab.study.definition.study_file import StudyFile
 from evolab.study.inputs import load_inputs, name_skipped
 from evolab.study.progress import say

@@ -11,7 +11,8 @@ from evolab.stats.comparison import Comparison
 from evolab.stats.outlook import WORTH_TRYING, Outlook
 from evolab.study.definition.options import command
 from evolab.study.definition.schema import table_of
-from evolab.study.protocols import MOST_ROUNDS, ROUNDS, most_draws
+from evolab.study.protocols.draws import most_draws
+from evolab.study.protocols.kinds import MOST_ROUNDS, ROUNDS
 
 
 @dataclass(frozen=True)

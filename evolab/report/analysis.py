@@ -13,7 +13,8 @@ from evolab.stats.intervals import Interval, estimate
 from evolab.stats.metrics import scores
 from evolab.study.definition.schema import Question, table_of
 from evolab.study.identity.revisions import BALANCING
-from evolab.study.protocols import CONFIRM, ROUNDS
+from evolab.study.protocols.kinds import ROUNDS
+from evolab.study.protocols.seal import CONFIRM
 
 SCHEMES: dict[str, Literal["seeds", "draws", "folds"]] = {"kfold": "folds", "duplicated": "folds", "draws": "draws"}
 STATED = ("difference", "low", "high", "level", "verdict", "within_margin", "single_seed")

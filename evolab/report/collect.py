@@ -8,6 +8,7 @@ from msgspec.structs import replace
 import evolab
 from evolab.backbones.pretraining import overlap
 from evolab.data.dataset import Dataset
+from evolab.fingerprints import digest
 from evolab.report import data_rules
 from evolab.report.identities import Identities
 from evolab.report.learner_tables import FIRST_SPLIT_ONLY, SPREAD, TRIED, plotted_columns
@@ -23,15 +24,14 @@ from evolab.report.record import (
 )
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
-from evolab.study.definition.lineup import backbones
 from evolab.study.definition.options import portable
+from evolab.study.definition.resolving import backbones
 from evolab.study.definition.schema import table_of
 from evolab.study.definition.specs import Spec
-from evolab.study.identity.digests import digest
 from evolab.study.identity.revisions import revisions_of
 from evolab.study.identity.sources import named_files
 from evolab.study.inputs import Inputs
-from evolab.study.protocols import Splits, leaked
+from evolab.study.protocols.layout import Splits, leaked
 from evolab.study.runner import Run
 from evolab.study.trial import Trial
 

@@ -14,7 +14,7 @@ from evolab.data.rows import take
 from evolab.report.changes import new_revision, some
 from evolab.report.record import Evidence
 from evolab.study.definition.nones import NONE_WORDS
-from evolab.study.protocols import make_splits
+from evolab.study.protocols.splitting import make_splits
 
 GROUPING, MIRRORING = "grouping", "mirroring"
 REVISIONS = {GROUPING: 2, MIRRORING: 2}

@@ -18,7 +18,7 @@ from evolab.report.identities import Identities
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition.options import Options
 from evolab.study.definition.schema import Study, parse_study
-from evolab.study.protocols import Layout
+from evolab.study.protocols.layout import Layout
 
 FORMAT = 3
 RESULTS = "results.json"

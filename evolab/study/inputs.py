@@ -16,7 +16,7 @@ from evolab.data.named.catalogue import NAMED
 from evolab.errors import UnavailableError
 from evolab.study.definition.study_file import StudyFile
 from evolab.study.progress import say
-from evolab.study.protocols import Layout
+from evolab.study.protocols.layout import Layout
 from evolab.study.trial import TrialData
 
 SKIPPED_SHOWN = 20

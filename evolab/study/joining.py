@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from evolab.data.balancing import score_of
-from evolab.study.clock import working_time
 from evolab.study.definition.specs import shell
+from evolab.study.executors.clock import working_time
 from evolab.study.trial import Task, Trial, TrialData
 
 

@@ -9,16 +9,16 @@ from msgspec.structs import replace
 
 from evolab.data.dataset import Dataset
 from evolab.errors import InputError
+from evolab.fingerprints import digest
 from evolab.learners.seeds import replica_seeds
 from evolab.machine import process_memory
-from evolab.study.definition.lineup import blaming
+from evolab.study.definition.resolving import blaming
 from evolab.study.definition.schema import Study
 from evolab.study.definition.specs import Spec, shell
-from evolab.study.identity.digests import digest
 from evolab.study.identity.revisions import Method, method_of
 from evolab.study.identity.sources import code_of, named_files, versions
 from evolab.study.joining import Join
-from evolab.study.protocols import Split, Splits
+from evolab.study.protocols.layout import Split, Splits
 from evolab.study.trial import Task, TrialData
 
 MAX_TRIALS = 100_000

@@ -7,19 +7,20 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from evolab.errors import InputError
-from evolab.study.definition.lineup import blaming, resolve_specs
-from evolab.study.definition.specs import IMPORTED, Spec, check_spec
+from evolab.study.definition.declarations import IMPORTED
+from evolab.study.definition.resolving import blaming, resolve_specs
+from evolab.study.definition.specs import Spec, check_spec
 from evolab.study.definition.study_file import StudyFile
 from evolab.study.executors.batching import head_starts
 from evolab.study.executors.extraction import fill_feature_cache
 from evolab.study.executors.jobs import START_SECONDS, Executor, Failure, Job, work
-from evolab.study.imported import aimed, importer
+from evolab.study.external.imported import aimed, importer
 from evolab.study.inputs import Inputs
 from evolab.study.joining import Join, run_join
 from evolab.study.limits import check_size
 from evolab.study.plan import Planner, parts_of
 from evolab.study.progress import Progress, say
-from evolab.study.protocols import make_splits
+from evolab.study.protocols.splitting import make_splits
 from evolab.study.store import Store
 from evolab.study.trial import Task, Trial, TrialData, run_task
 

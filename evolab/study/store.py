@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evolab.folders import cache_folder, replacing
+from evolab.folders import cache_folder, checkpoint_path, replacing
 from evolab.study.trial import Trial
 
 
@@ -16,7 +16,6 @@ class Store:
 
     def __init__(self) -> None:
         self.folder = cache_folder("trials")
-        self._checkpoints = cache_folder("checkpoints")
 
     def get(self, key: str) -> Trial | None:
         try:
@@ -39,7 +38,7 @@ class Store:
         encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
         with replacing(self._path(key)) as scratch:
             np.savez(scratch, allow_pickle=False, probabilities=trial.probabilities, facts=encoded, **trial.activations)
-        (self._checkpoints / key).unlink(missing_ok=True)
+        checkpoint_path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.npz"

@@ -8,9 +8,10 @@ import numpy as np
 
 from evolab.data.balancing import ACCURACY, BALANCED_ACCURACY, divided, loss_of, reference_rows, score_of
 from evolab.data.rows import take
+from evolab.fingerprints import digest
 from evolab.folders import checkpoint_path
-from evolab.study.clock import working_time
 from evolab.study.definition.specs import Spec, build, matched
+from evolab.study.executors.clock import working_time
 
 ACTIVATION_IMAGES = 6
 
@@ -54,6 +55,14 @@ class Trial:
     peak_bytes: int = 0
 
 
+def by_spec(tasks: list[Task]) -> list[list[Task]]:
+    """The tasks in groups that fit the same learner."""
+    groups: dict[str, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(digest(task.spec), []).append(task)
+    return list(groups.values())
+
+
 def run_task(data: TrialData, task: Task) -> Trial:
     from evolab.learners.base import on_all_classes
     from evolab.nets.monitor import Monitor
@@ -86,9 +95,9 @@ def run_task(data: TrialData, task: Task) -> Trial:
     if not np.isfinite(probabilities).all():
         checkpoint.unlink(missing_ok=True)
         raise FloatingPointError("training diverged, and the predictions are not numbers; try a lower learning rate")
-    tables = model.tables_ | (
-        {"matched": {name: [value] for name, value in settings.items()}} if task.spec.match else {}
-    )
+    tables = dict(model.tables_)
+    if task.spec.match:
+        tables["matched"] = {name: [value] for name, value in settings.items()}
     activations = {}
     if task.activations and hasattr(model, "activation_maps"):
         activations = model.activation_maps(data.samples[activation_rows(task.test)])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import evolab
+from evolab.fingerprints import digest
 from evolab.report import record
 from evolab.report.analysis import analyse
 from evolab.report.folder.index import LONG_MARK, write_index
@@ -18,7 +19,6 @@ from evolab.report.page.summary import summary
 from evolab.report.sections import finding
 from evolab.stats.luck import Luck
 from evolab.study.definition.study_file import read_study
-from evolab.study.identity.digests import digest
 
 HERE = Path(__file__).parent
 STORED = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.glob("**/study.toml"))

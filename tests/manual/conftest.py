@@ -11,7 +11,7 @@ from evolab.backbones import frozen
 from evolab.backbones.weights import local_files, locate_weights
 from evolab.errors import UnavailableError
 from evolab.learners.base import Learner
-from evolab.study.protocols import MOST_ROUNDS
+from evolab.study.protocols.kinds import MOST_ROUNDS
 from tests.manual.reader import Reader
 
 CAPS = {"epochs": 1, "steps": 5, "generations": 3, "n_estimators": 3}

@@ -14,7 +14,7 @@ import evolab
 from evolab.backbones import frozen
 from evolab.cli.commands import application
 from evolab.learners.registry import ENTRY_POINT_GROUP
-from evolab.study.definition.lineup import backbones
+from evolab.study.definition.resolving import backbones
 from evolab.study.definition.study_file import read_study
 from tests.manual.folder import provide
 from tests.manual.samples import ROOT, read_samples

@@ -15,18 +15,18 @@ import pytest
 import evolab
 from evolab import lab
 from evolab.data.audit.findings import audit
-from evolab.learners.ensembles.bootstrap import bootstrap
+from evolab.learners.bootstrap import bootstrap
 from evolab.learners.networks.mirroring import mirroring_keeps_labels
 from evolab.learners.registry import LEARNERS
 from evolab.report.data_rules import GROUPING, MIRRORING, REVISIONS
 from evolab.report.record import rounded, to_json
-from evolab.study.definition.lineup import resolve_specs
 from evolab.study.definition.options import Options
+from evolab.study.definition.resolving import resolve_specs
 from evolab.study.definition.study_file import read_study
 from evolab.study.identity.revisions import BALANCING, GROUP_BOOTSTRAP, PARTS, SEAL, method_of, revisions_of
 from evolab.study.identity.sources import versions
 from evolab.study.inputs import load_inputs
-from evolab.study.protocols import make_splits
+from evolab.study.protocols.splitting import make_splits
 from evolab.study.runner import Run
 from tests.learners.networks.test_mirroring import arrows
 

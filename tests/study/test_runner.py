@@ -20,6 +20,7 @@ from evolab.study.inputs import load_inputs
 from evolab.study.runner import Run
 from tests.small import SMALL, write_study
 
+ENSEMBLES = [name for name, entry in LEARNERS.items() if entry.declaration.members]
 pytestmark = pytest.mark.usefixtures("project", "in_process")
 VOTE = """
 [learners.vote]
@@ -74,7 +75,7 @@ def test_a_new_way_of_combining_trains_nothing(in_process):
     assert len(in_process) == trained == 3 * 2 * 4
 
 
-@pytest.mark.parametrize("kind", [name for name, entry in LEARNERS.items() if entry.ensemble and name != "snapshot"])
+@pytest.mark.parametrize("kind", [name for name in ENSEMBLES if name != "snapshot"])
 def test_an_ensemble_in_a_study_equals_the_same_one_standing_alone(kind):
     write_study(f"[learners.{kind}]\nmembers = ['forest', {{ of = 'stump', count = 2 }}]")
     run = finished(only=[kind])
@@ -94,7 +95,7 @@ def test_changing_test_labels_changes_no_learners_predictions(stripes, tiny_back
     tables["paper_head"] = {"like": "transfer", "head": "paper", "augment": False, "epochs": 2}
     tables["resnet_boosting"] |= {"combine": "learned", "exit_confidence": 0.6, "epochs": 2}
     tables["tuned"] = {"like": "mlp", "tune": {"space": {"steps": [1, 9]}, "method": "genetic", "folds": 2}}
-    tables |= {kind: {"members": ["mlp", "random_forest"]} for kind, entry in LEARNERS.items() if entry.ensemble}
+    tables |= {kind: {"members": ["mlp", "random_forest"]} for kind in ENSEMBLES}
     tables["snapshot"] = {"members": {"of": "cnn", "count": 2}}
     assert tables.keys() >= LEARNERS.keys()
     Path("s.toml").write_text(tomli_w.dumps({"data": "data.npz", "protocols": {"p": {"seeds": 1}}, "learners": tables}))

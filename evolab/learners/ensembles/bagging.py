@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolab.data.balancing import score_of
-from evolab.learners.ensembles.bootstrap import bootstrap
+from evolab.learners.bootstrap import bootstrap
 from evolab.learners.ensembles.ensemble import Ensemble, Fit, HeldOutPredictions
 from evolab.parameters import check_number
 

@@ -72,7 +72,7 @@ class WeightSearch:
     @staticmethod
     def checkpoints_together(searches: Sequence["WeightSearch"]) -> list[dict[str, np.ndarray]]:
         """Run searches of one `company` as a batch. Each one's fit finds its result in a checkpoint of these arrays."""
-        return [as_arrays({"found": found}) for found in found_together(searches)]
+        return [as_arrays({"found": found}) for found in _found_together(searches)]
 
     def batch(self, generation: int) -> tuple[Tensor, Tensor]:
         """The inputs of the evolved layers, and the labels, on which `generation` is scored."""
@@ -121,7 +121,7 @@ class WeightSearch:
             )
 
 
-def found_together(searches: Sequence[WeightSearch]) -> list[Tensors]:
+def _found_together(searches: Sequence[WeightSearch]) -> list[Tensors]:
     """What each of the searches, which share one `company`, would find alone."""
     first = searches[0]
     inputs, labels = map(torch.stack, zip(*(search.batch(0) for search in searches), strict=True))

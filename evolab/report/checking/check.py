@@ -12,14 +12,14 @@ from evolab.report.data_rules import changed_rules
 from evolab.report.folder.placement import study_source
 from evolab.report.format1.migration import ran_as_average
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
-from evolab.study.definition.lineup import resolve_specs
 from evolab.study.definition.options import Options, portable
+from evolab.study.definition.resolving import resolve_specs
 from evolab.study.definition.specs import Spec
 from evolab.study.definition.study_file import StudyFile, find_study, read_study
 from evolab.study.identity.revisions import method_of, revisions_of
 from evolab.study.identity.sources import named_files
 from evolab.study.progress import say
-from evolab.study.protocols import make_splits
+from evolab.study.protocols.splitting import make_splits
 
 
 def check_report(
@@ -57,7 +57,7 @@ def check_report(
 
 
 def _changed_inputs(file: StudyFile, evidence: Evidence, strict: bool) -> Iterator[str]:
-    record, specs = evidence.record, resolve_specs(file)
+    record, specs = evidence.record, resolve_specs(file, importing=False)
     found = list(_changed_methods(specs, evidence, strict))
     keys = [key for key, _, _ in setting_changes(record.definition, portable(file.table))]
     misread = [key for key in keys if ran_as_average(record.definition, key)]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from evolab.fingerprints import digest
 from evolab.report.analysis import analyse
 from evolab.report.changes import changes, close, some
 from evolab.report.folder.contents import Rendering, curve_files, derive, file_digest, part_digests
 from evolab.report.format1.figures import edited_figures
 from evolab.report.format1.phrases import edited_lines
 from evolab.report.record import FORMAT, RESULTS, Evidence
-from evolab.study.identity.digests import digest
 
 README = "README.md"
 EVIDENCE_FOLDERS = ("predictions/", "pictures/")

@@ -19,7 +19,8 @@ from evolab.report.record import ROWS, Evidence, read_evidence, read_results
 from evolab.study.definition.study_file import read_study
 from evolab.study.inputs import Inputs
 from evolab.study.progress import say
-from evolab.study.protocols import leaked, make_splits
+from evolab.study.protocols.layout import leaked
+from evolab.study.protocols.splitting import make_splits
 
 
 def rewrite_report(folder: Path) -> bool:

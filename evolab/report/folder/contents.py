@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from evolab.fingerprints import digest
 from evolab.report.analysis import analyse
 from evolab.report.collect import collect
 from evolab.report.folder.cost import cost_files, plain_csv
@@ -16,7 +17,6 @@ from evolab.report.page.readme import readme
 from evolab.report.page.summary import summarise
 from evolab.report.page.svg import drawn
 from evolab.report.record import FORMAT, RESULTS, Evidence, Record, rounded, to_json
-from evolab.study.identity.digests import digest
 from evolab.study.runner import Run
 
 ATTRIBUTES = b"""# Written by evolab. Reviewers read README.md, and a pull request folds the rest away.

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from evolab.errors import InputError
+from evolab.fingerprints import digest
 from evolab.folders import lock_for
 from evolab.report.folder.contents import is_cost
 from evolab.report.folder.index import STAGING, keep_edited_index, stored_results, write_index
 from evolab.report.folder.placement import REPORTS, incomplete_folder
 from evolab.report.folder.replaced import keep
 from evolab.report.record import RESULTS
-from evolab.study.identity.digests import digest
 
 
 def write_report(folder: Path, files: dict[str, bytes], force: bool) -> Path | None:

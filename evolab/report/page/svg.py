@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
+from evolab.fingerprints import digest
 from evolab.folders import cache_folder, replacing
 from evolab.report.page.blocks import Chart
-from evolab.study.identity.digests import digest
 
 SVG, XLINK = "http://www.w3.org/2000/svg", "http://www.w3.org/1999/xlink"
 COORDINATES = ("d", "x", "y", "width", "height", "transform", "viewBox")

@@ -8,7 +8,7 @@ from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, p
 from evolab.report.record import Evidence
 from evolab.report.sections import data_audit, leaderboard
 from evolab.report.sections.comparisons import Row
-from evolab.study.protocols import untrained_classes
+from evolab.study.protocols.layout import untrained_classes
 
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
 MANY = 0.05  # a share of the images whose loss matters

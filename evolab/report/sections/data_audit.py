@@ -11,7 +11,7 @@ from evolab.report.page.blocks import Block, Fold
 from evolab.report.record import Evidence
 from evolab.report.sections.classes import CLASS_ROWS
 from evolab.report.suspects import suspects
-from evolab.study.protocols import sealed_rows
+from evolab.study.protocols.seal import sealed_rows
 
 SWOLLEN_SEAL = 0.1
 NAMED_COPIES = 8

@@ -8,9 +8,9 @@ import numpy as np
 from evolab.report.analysis import Analysis, Leaderboard, Standing, aim
 from evolab.report.markup import METRIC_NAMES, code, count, listing, percent, plural, table, times
 from evolab.report.page.blocks import Block
+from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.schema import table_of
-from evolab.study.definition.specs import IMPORTED
-from evolab.study.protocols import ROUNDS
+from evolab.study.protocols.kinds import ROUNDS
 
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:

@@ -17,21 +17,26 @@ def declared(kind: str, importing: bool = True) -> Declaration:
 
     Parameters:
         kind: The `kind` of a spec.
-        importing (default True): If false, no plug-in is imported, and its own `declaration` is not read.
+        importing (default True): If false, no plug-in is imported. A plug-in's own `declaration` is then unknown,
+            so any of its parameters may be a path.
     """
     if kind == IMPORTED:
         return Declaration(path_parameters=("path",))
     if kind in LEARNERS:
         return declaration_of(kind)
     plugin = outline(lookup(kind).path)
-    if importing and "declaration" in plugin.attributes:
-        return declaration_of(kind)
-    for base in plugin.bases:
-        if base in _BUILT_IN:
-            return replace(declaration_of(_BUILT_IN[base]), lineup=None)
-    if "evolab.learners.base.Learner" in plugin.bases:
-        return UNDECLARED
-    if "forward" in plugin.attributes or any(base.partition(".")[0] in TORCH_LIBRARIES for base in plugin.bases):
-        return replace(declaration_of(MODULE_TRAINER), lineup=None)
-    # A classifier that has a parameter of that name gets its value as it is.
-    return UNDECLARED if ADAPTED.backbone and ADAPTED.backbone.parameter in plugin.parameters else ADAPTED
+    parent = next((_BUILT_IN[base] for base in plugin.bases if base in _BUILT_IN), None)
+    if parent:
+        inherited = replace(declaration_of(parent), lineup=None)
+    elif "evolab.learners.base.Learner" in plugin.bases:
+        inherited = UNDECLARED
+    elif "forward" in plugin.attributes or any(base.partition(".")[0] in TORCH_LIBRARIES for base in plugin.bases):
+        # The size of a torch module is its own affair.
+        inherited = replace(declaration_of(MODULE_TRAINER), lineup=None, size_parameter=None)
+    elif ADAPTED.backbone and ADAPTED.backbone.parameter in plugin.parameters:
+        inherited = UNDECLARED  # a classifier that has a parameter of that name gets its value as it is
+    else:
+        inherited = ADAPTED
+    if "declaration" not in plugin.attributes:
+        return inherited
+    return declaration_of(kind) if importing else replace(inherited, path_parameters=tuple(plugin.parameters))

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from evolab.errors import InputError
-from evolab.learners.registry import learner, lookup
+from evolab.learners.declaration import Declaration
+from evolab.learners.registry import TUNER, declared_by, learner
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.nones import with_nones
 
@@ -36,7 +37,7 @@ def build(spec: Spec, defaults: dict[str, Any]) -> Any:
     model = learner(spec.kind, **with_nones(spec.kind, spec.parameters), **members)
     own = model.get_params(deep=False)
     model.set_params(**{name: value for name, value in defaults.items() if name in own and name not in spec.parameters})
-    return learner("tuned", learner=model, **with_nones(spec.kind, spec.tune)) if spec.tune else model
+    return learner(TUNER, learner=model, **with_nones(spec.kind, spec.tune)) if spec.tune else model
 
 
 def shell(spec: Spec) -> Any:
@@ -56,9 +57,13 @@ def check_spec(spec: Spec) -> None:
     if all(part.kind != IMPORTED for part in spec.walk()):
         build(spec, {}).check_parameters()
     if spec.match:
-        networks = [spec, *(part for part in spec.match[1].walk() if not part.members)]
-        if not all(part.kind != IMPORTED and hasattr(build(part, {}), "planned_size") for part in networks):
-            raise InputError("match works between networks: a cnn or resnet_boosting, or an ensemble of them.")
+        on, target = spec.match
+        own = Declaration() if spec.members else declared_by(type(build(spec, {})))
+        if not (own.size_parameter if on == "parameters" else own.compute_parameter):
+            raise InputError(f"match works between networks, and {spec.kind} has no setting that could match {on}.")
+        for part in target.walk():
+            if part.kind == IMPORTED or not (part.members or hasattr(build(part, {}), "planned_size")):
+                raise InputError(f"match works between networks or ensembles of them, and {part.kind} is neither.")
 
 
 def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels: np.ndarray) -> dict[str, Any]:
@@ -87,7 +92,3 @@ def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels
     on, other = spec.match
     target = build(other, defaults).set_params(**matched(other, defaults, shape, labels))
     return build(spec, defaults).matching(planned(target, labels), on, shape, len(labels), classes)
-
-
-def is_ensemble(kind: str) -> bool:
-    return kind != IMPORTED and lookup(kind).ensemble

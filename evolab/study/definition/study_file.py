@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from evolab.errors import InputError, unknown
+from evolab.fingerprints import PACKAGE
 from evolab.study.definition.options import Options
 from evolab.study.definition.overrides import merge, with_options
 from evolab.study.definition.schema import Study, parse_study
-
-PACKAGE = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ import numpy as np
 
 from evolab.devices import Gpu, choose_device, find_gpus, resolve_device, usable_gpus
 from evolab.errors import InputError, is_out_of_memory
+from evolab.fingerprints import PACKAGE
 from evolab.folders import checkpoint_path
 from evolab.machine import cores, thread_variables
-from evolab.study.definition.study_file import PACKAGE
 from evolab.study.executors.capacity import default_workers
 from evolab.study.executors.jobs import Countdown, Failure, Job, work
 from evolab.study.executors.pool import visibility_variables

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from evolab.data.rows import take
-from evolab.study.clock import working_time
-from evolab.study.definition.lineup import backbones
+from evolab.learners.declaration import holds
+from evolab.study.definition.declarations import declared
 from evolab.study.definition.nones import NONE_WORDS
+from evolab.study.definition.resolving import backbones
 from evolab.study.definition.specs import Spec
+from evolab.study.executors.clock import working_time
 from evolab.study.executors.jobs import Executor, Failure, Job
 from evolab.study.progress import Progress
-from evolab.study.trial import Task, TrialData
+from evolab.study.trial import Task, TrialData, by_spec
 
 SHARD_IMAGES = 64
 
@@ -22,11 +24,9 @@ def fill_feature_cache(
 ) -> dict[str, Failure]:
     """Returns, by key, the failure of each task whose backbone failed."""
     users: dict[tuple[str, Any], list[Task]] = {}
-    for task in tasks:
-        if _reads_cached_features(task.spec):
-            size = task.spec.parameters.get("size")
-            for name in backbones(task.spec.kind, task.spec.parameters):
-                users.setdefault((name, None if size in NONE_WORDS else size), []).append(task)
+    for alike in by_spec(tasks):
+        for features in _cached_features(alike[0].spec):
+            users.setdefault(features, []).extend(alike)
     failures: dict[str, Failure] = {}
     for (name, size), readers in users.items():
         rows = np.unique(np.concatenate([np.r_[task.train, task.test] for task in readers]))
@@ -41,9 +41,13 @@ def fill_feature_cache(
     return failures
 
 
-def _reads_cached_features(spec: Spec) -> bool:
-    head = spec.parameters.get("head", "logistic") if spec.kind == "transfer" else "logistic"
-    return head == "logistic" or (head == "paper" and spec.parameters.get("augment") is False)
+def _cached_features(spec: Spec) -> list[tuple[str, Any]]:
+    """The backbone and the side of its input, if the learner reads cached features."""
+    use = declared(spec.kind).backbone
+    parameters = {name: None if value in NONE_WORDS else value for name, value in spec.parameters.items()}
+    if use is None or not holds(use.cached, parameters):
+        return []
+    return [(name, parameters.get(use.side_parameter)) for name in backbones(spec.kind, spec.parameters)]
 
 
 def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:

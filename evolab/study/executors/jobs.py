@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from evolab.errors import InputError, UnavailableError, is_out_of_memory
-from evolab.study.clock import paused, working_time
+from evolab.study.executors.clock import paused, working_time
 from evolab.study.executors.startup import release_gpu_memory, start_up_inside
 from evolab.study.trial import TrialData
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evolab.devices import Gpu, usable_gpus
-from evolab.machine import cores, thread_variables, total_memory
-from evolab.memory import huge_page_variables
+from evolab.machine import cores, huge_page_variables, thread_variables, total_memory
 from evolab.study.executors.capacity import default_workers, gpu_places
 from evolab.study.executors.jobs import Failure, Job
 from evolab.study.executors.scheduling import POLL_SECONDS, SILENCE, Scheduler

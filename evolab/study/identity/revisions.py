@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolab.data.balancing import BALANCED_ACCURACY
-from evolab.learners.ensembles.bootstrap import GROUPED, grouped_share
-from evolab.learners.registry import LEARNERS
+from evolab.fingerprints import source_digest
+from evolab.learners.bootstrap import GROUPED, grouped_share
+from evolab.learners.registry import LEARNERS, MODULE_TRAINER, TUNER, declaration_of
+from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.schema import Study
-from evolab.study.definition.specs import IMPORTED, Spec
-from evolab.study.identity.sources import source_digest, source_of_plugins, texts_in
+from evolab.study.definition.specs import Spec
+from evolab.study.identity.sources import source_of_plugins, texts_in
 from evolab.study.identity.syntax import parse
 
 # The parts of evolab that are not learners, and that results rest on. Each goes up as a learner's revision does.
@@ -29,9 +31,9 @@ def method_of(spec: Spec) -> Method:
     specs, plugin = list(spec.walk()), source_of_plugins([spec])
     parts = {part.kind if part.kind in LEARNERS else ADAPTER for part in specs if part.kind != IMPORTED}
     if any(part.tune for part in specs):
-        parts.add("tuned")
+        parts.add(TUNER)
     if plugin.uses_torch:
-        parts |= {TORCH_MODULE, "cnn"}
+        parts |= {TORCH_MODULE, MODULE_TRAINER}
     parts |= {name for name, entry in LEARNERS.items() if entry.path.partition(":")[0] in plugin.imports}
     if plugin.makes_learners:
         named = {text for file in plugin.files.values() for text in parse(file).texts}
@@ -47,7 +49,8 @@ def revisions_of(
     used = {part for method in methods for part in method.parts} | ({SEAL} if study.sealed else set())
     if study.metric_for(imbalanced) == BALANCED_ACCURACY:
         used.add(BALANCING)
+    bootstraps = any(declaration_of(part).bootstraps for part in used if part in LEARNERS)
     # The groups may be commoner among one split's training rows than in all the data.
-    if "bagging" in used and units is not None and grouped_share(units) >= GROUPED / 2:
+    if bootstraps and units is not None and grouped_share(units) >= GROUPED / 2:
         used.add(GROUP_BOOTSTRAP)
     return {part: PARTS[part] if part in PARTS else LEARNERS[part].revision for part in sorted(used)}

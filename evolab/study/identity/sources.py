@@ -5,23 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
-from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
-from evolab.learners.registry import ADAPTER, LEARNERS, lookup
-from evolab.study.definition.lineup import backbones
-from evolab.study.definition.specs import IMPORTED, Spec
-from evolab.study.definition.study_file import PACKAGE
-from evolab.study.identity.digests import digest, file_digest
+from evolab.fingerprints import PACKAGE, PLUMBING, digest, file_digest, import_closure, source_digest
+from evolab.learners.registry import ADAPTER, LEARNERS, MODULE_TRAINER, TUNER, lookup
+from evolab.study.definition.declarations import IMPORTED
+from evolab.study.definition.resolving import backbones
+from evolab.study.definition.specs import Spec
 from evolab.study.identity.plugins import DISTRIBUTIONS, PluginSource, is_import_path, plugin_source
-from evolab.study.identity.syntax import parse
 
-# These find things, word errors or keep time; no result depends on them.
-BYSTANDERS = frozenset(
-    f"evolab.{name}"
-    for name in ("errors", "folders", "machine", "learners.registry", "parameters", "progress_bar", "study.clock")
-)
+# These find learners or keep time. No result depends on them.
+BYSTANDERS = PLUMBING | {
+    "evolab.learners.registry",
+    "evolab.study.definition.declarations",
+    "evolab.study.executors.clock",
+}
 BACKBONE_MODULES = frozenset({"evolab.backbones.frozen"})
 
 
@@ -40,20 +39,16 @@ def code_of(spec: Spec) -> Code:
         if plugin.makes_learners:
             borrowed |= {entry.path.partition(":")[0] for entry in LEARNERS.values()}
         if plugin.uses_torch:
-            roots.add(lookup("cnn").path.partition(":")[0])
+            roots.add(lookup(MODULE_TRAINER).path.partition(":")[0])
         roots |= {ADAPTER.partition(":")[0], *borrowed}
         pretrained = pretrained or bool(borrowed)  # its source may name a backbone
-    own, imported = _closure(frozenset(roots), BYSTANDERS if pretrained else BYSTANDERS | BACKBONE_MODULES)
+    own, imported = import_closure(roots, BYSTANDERS if pretrained else BYSTANDERS | BACKBONE_MODULES, PACKAGE)
     foreign = {name.partition(".")[0] for name in plugin.imports} - sys.stdlib_module_names - {"evolab"}
     return Code(source_digest(plugin.files | own), frozenset(imported & DISTRIBUTIONS.keys() | foreign))
 
 
 def source_of_plugins(specs: Iterable[Spec]) -> PluginSource:
     return plugin_source({module for spec in specs for module in _modules(spec) if not _is_own(module)})
-
-
-def source_digest(files: dict[str, Path]) -> str:
-    return digest({name: parse(path).digest for name, path in files.items()})
 
 
 def versions(libraries: frozenset[str]) -> dict[str, list[str]]:
@@ -70,13 +65,16 @@ def named_files(spec: Spec) -> dict[str, str]:
     """Digests of the files that parameters name, such as local weights or imported predictions."""
     found = {}
     for part in spec.walk():
-        folders = backbones(part.kind, part.parameters, part.tune)
+        # `check` imports no plug-in, so the folder of a backbone that only a plug-in declares is known by its files.
+        weights = backbones(part.kind, part.parameters, part.tune, importing=False)
         for name in texts_in([part.parameters, part.tune]):
             path = Path(name)
-            if name in folders and path.is_dir():
+            if len(name) >= 250:  # too long for the name of a file
+                continue
+            if path.is_dir() and (name in weights or (name and (path / "config.json").is_file())):
                 found[name] = digest([file_digest(file) for file in sorted(path.iterdir()) if file.is_file()])
-            elif len(name) < 250 and path.is_file():
-                beside = [path.with_name("config.json")] if name in folders else []
+            elif path.is_file():
+                beside = [path.with_name("config.json")] if name in weights else []
                 found[name] = digest([file_digest(file) for file in (path, *beside) if file.is_file()])
     return found
 
@@ -84,8 +82,8 @@ def named_files(spec: Spec) -> dict[str, str]:
 def _modules(spec: Spec) -> set[str]:
     paths = ["evolab.study.trial"]
     for part in spec.walk():
-        paths += ["evolab.study.imported"] if part.kind == IMPORTED else [lookup(part.kind).path]
-        paths += [lookup("tuned").path] if part.tune else []
+        paths += ["evolab.study.external.imported"] if part.kind == IMPORTED else [lookup(part.kind).path]
+        paths += [lookup(TUNER).path] if part.tune else []
         paths += ["evolab.study.joining"] if part.members else []
         paths += [value for value in texts_in([part.parameters, part.tune]) if is_import_path(value)]
     return {path.partition(":")[0] for path in paths}
@@ -99,25 +97,6 @@ def texts_in(value: Any) -> list[str]:
     if isinstance(value, dict | list):
         return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_in(item)]
     return [value] if isinstance(value, str) else []
-
-
-def _closure(roots: frozenset[str], skipped: frozenset[str]) -> tuple[dict[str, Path], set[str]]:
-    """evolab's own modules that `roots` import, at any depth and inside functions too; then the other imports."""
-    files: dict[str, Path] = {}
-    libraries, waiting = set(), list(roots)
-    while waiting:
-        module = waiting.pop()
-        top, *inner = module.split(".")
-        if top != "evolab":
-            libraries.add(top)
-        elif module not in files and module not in skipped and inner:
-            base = PACKAGE.joinpath(*inner)
-            for path in (base.with_suffix(".py"), base / "__init__.py"):
-                if path.is_file():
-                    files[module] = path
-                    package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                    waiting += [resolve_name(name, package) for name in parse(path).imports]
-    return files, libraries
 
 
 @cache

@@ -22,7 +22,6 @@ class Definition:
 class Syntax:
     """The facts about one file."""
 
-    digest: str  # of its code, without comments, docstrings and layout
     imports: tuple[str, ...]
     texts: frozenset[str]  # its string constants
     definitions: dict[str, Definition]
@@ -39,7 +38,7 @@ def parse(path: Path) -> Syntax:
 
 @lru_cache(maxsize=1024)
 def _parse_source(source: bytes) -> Syntax:
-    tree, (fingerprint, imports) = ast.parse(source), source_facts(source)
+    tree, imports = ast.parse(source), source_facts(source).imports
     origins: dict[str, str] = {}
     texts, binds_evolab = set(), False
     for node in ast.walk(tree):
@@ -53,7 +52,7 @@ def _parse_source(source: bytes) -> Syntax:
     defined = [node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
     definitions = {node.name: _definition(node, origins) for node in defined}
     makes_learners = binds_evolab or "evolab" in imports or "evolab.learners.registry" in imports
-    return Syntax(fingerprint, imports, frozenset(texts), definitions, makes_learners)
+    return Syntax(imports, frozenset(texts), definitions, makes_learners)
 
 
 def _definition(node: ast.ClassDef | ast.FunctionDef, origins: dict[str, str]) -> Definition:

@@ -10,8 +10,8 @@ from evolab.folders import cache_home
 from evolab.learners.registry import LEARNERS
 from evolab.report.data_rules import REVISIONS
 from evolab.report.sections import finding
-from evolab.study import protocols
 from evolab.study.identity import revisions, sources
+from evolab.study.protocols import splitting
 from tests.small import write_study
 
 
@@ -99,7 +99,7 @@ def test_a_new_revision_is_named_by_check_and_by_diff(cli, folder, monkeypatch):
 
 
 def test_changed_splits_are_caught(cli, monkeypatch):
-    monkeypatch.setattr(protocols, "derive_seed", lambda *parts: 1)
+    monkeypatch.setattr(splitting, "derive_seed", lambda *parts: 1)
     assert cli("check") == (1, "reports/s is out of date:\n- the splits of protocol cv have changed\n")
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from evolab.study.definition.lineup import resolve_specs
 from evolab.study.definition.options import Options, override_list
+from evolab.study.definition.resolving import resolve_specs
 from evolab.study.definition.specs import build
 from evolab.study.definition.study_file import read_study
 from tests.small import write_study

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolab.errors import InputError
-from evolab.study.definition.lineup import resolve_specs
 from evolab.study.definition.options import Options
+from evolab.study.definition.resolving import resolve_specs
 from evolab.study.definition.specs import check_spec
 from evolab.study.definition.study_file import read_study, study_from, study_paths
 from tests.small import write_study

@@ -4,6 +4,7 @@ import pytest
 import evolab
 from benchmarks.processes import report_bytes
 from evolab.folders import cache_folder
+from evolab.learners.declaration import Declaration
 from evolab.learners.mlp import weight_search as es_mlp_search
 from evolab.study.executors import batching
 from tests.small import write_study
@@ -37,6 +38,10 @@ def runs(monkeypatch, in_process):
     return counts
 
 
+def batch_on(monkeypatch, device):
+    monkeypatch.setattr(batching, "declared", lambda kind: Declaration(batches_on=device))
+
+
 def forget(count):
     for path in sorted(cache_folder("trials").iterdir())[:count]:
         path.unlink()
@@ -45,10 +50,10 @@ def forget(count):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("settings", ["", "patience = 2", 'strategy = "random"', 'preset = "paper"'])
 def test_a_report_is_the_same_whichever_searches_were_batched(monkeypatch, runs, device, settings):
-    monkeypatch.setattr(batching, "BATCHING_DEVICE", None)
+    batch_on(monkeypatch, None)
     alone = report_bytes(evolab.run(study(settings), device=device).folder)
     assert runs == [1] * 7
-    monkeypatch.setattr(batching, "BATCHING_DEVICE", device)
+    batch_on(monkeypatch, device)
     for missing in (7, 3):
         forget(missing)
         runs.clear()
@@ -59,13 +64,13 @@ def test_a_report_is_the_same_whichever_searches_were_batched(monkeypatch, runs,
 
 @pytest.mark.parametrize("settings", ["search_batch = 9", 'evolve = "all"', 'strategy = "cem"'])
 def test_searches_that_cannot_share_a_batch_run_alone(monkeypatch, runs, settings):
-    monkeypatch.setattr(batching, "BATCHING_DEVICE", "cpu")
+    batch_on(monkeypatch, "cpu")
     evolab.run(study(settings), device="cpu", set={"learners.es_mlp.generations": 2})
     assert runs == [1] * 7
 
 
 def test_an_interrupted_trial_keeps_its_own_checkpoint(monkeypatch, runs, in_process):
-    monkeypatch.setattr(batching, "BATCHING_DEVICE", "cpu")
+    batch_on(monkeypatch, "cpu")
     evolab.run(study(), device="cpu")
     forget(7)
     (cache_folder("checkpoints") / in_process[0].key).write_bytes(b"cut short")
@@ -78,8 +83,8 @@ def test_a_failed_batch_is_named_and_its_trials_search_alone(monkeypatch, runs, 
     def out_of_memory(searches):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr(batching, "BATCHING_DEVICE", "cpu")
-    monkeypatch.setattr(es_mlp_search, "found_together", out_of_memory)
+    batch_on(monkeypatch, "cpu")
+    monkeypatch.setattr(es_mlp_search, "_found_together", out_of_memory)
     assert len(evolab.run(study(), device="cpu").tables["leaderboard"])
     assert runs == [1] * 7
     assert "each search alone: ran out of memory" in capsys.readouterr().err
@@ -87,7 +92,7 @@ def test_a_failed_batch_is_named_and_its_trials_search_alone(monkeypatch, runs, 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_workers_hand_their_searches_to_each_other(monkeypatch, device):
-    monkeypatch.setattr(batching, "BATCHING_DEVICE", device)
+    batch_on(monkeypatch, device)
     handed, head_starts = {}, batching.head_starts
     monkeypatch.setattr("evolab.study.runner.head_starts", lambda *given: handed.update(head_starts(*given)) or handed)
     evolab.run(study(), device=device, jobs=1)
@@ -98,7 +103,7 @@ def test_workers_hand_their_searches_to_each_other(monkeypatch, device):
 def test_a_batch_on_cuda_finds_what_the_cpu_does(stripes):
     def found(device):
         models = [evolab.learner("es_mlp", generations=12, device=device, random_state=seed) for seed in range(3)]
-        parts = es_mlp_search.found_together([model.batchable_search(*stripes) for model in models])
+        parts = es_mlp_search._found_together([model.batchable_search(*stripes) for model in models])
         return [part["history"].numpy() for part in parts]
 
     np.testing.assert_allclose(found("cuda"), found("cpu"), atol=1e-3)

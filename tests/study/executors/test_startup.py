@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("project")
 # By this worker's clock, running a module's code takes an hour.
 SLOW_IMPORTS = """
 import sys, time, types
-from evolab.study import clock
+from evolab.study.executors import clock
 from evolab.study.trial import run_task
 
 hours = 0

@@ -9,7 +9,7 @@ from evolab.study.definition.options import Options
 from evolab.study.definition.study_file import read_study
 from evolab.study.identity.revisions import PARTS, SEAL
 from evolab.study.inputs import load_inputs
-from evolab.study.protocols import make_splits
+from evolab.study.protocols.splitting import make_splits
 from tests.small import write_study
 
 REST = "[[questions]]\na = 'forest'\nb = 'stump'\nprimary = true\n[quick.data]\nper_class = 12\nsize = 8"

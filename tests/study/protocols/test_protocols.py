@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from evolab.data.splits import hold_out, stratified_folds
 from evolab.errors import InputError
 from evolab.study.definition.schema import parse_study
-from evolab.study.protocols import Layout, leaked, make_splits
+from evolab.study.protocols.layout import Layout, leaked
+from evolab.study.protocols.splitting import make_splits
 
 QUICK = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 COUNTS = st.lists(st.integers(1, 25), min_size=2, max_size=6)

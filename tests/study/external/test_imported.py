@@ -3,8 +3,9 @@ import pytest
 from openpyxl import Workbook
 
 from evolab.errors import InputError
-from evolab.study.definition.specs import IMPORTED, Spec
-from evolab.study.imported import importer
+from evolab.study.definition.declarations import IMPORTED
+from evolab.study.definition.specs import Spec
+from evolab.study.external.imported import importer
 from evolab.study.trial import Task
 
 SHEET = "fit,row,p0,p1\nfitb,7,0.5,0.5\nfita,1204,0.125,0.875\nfita,7,1,0\nfita,3,0.25,0.75\n"

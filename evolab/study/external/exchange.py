@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evolab.study.definition.specs import IMPORTED
-from evolab.study.protocols import Split
+from evolab.study.definition.declarations import IMPORTED
+from evolab.study.protocols.layout import Split
 from evolab.study.runner import Run
 from evolab.study.trial import Task
 

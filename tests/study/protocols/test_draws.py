@@ -5,7 +5,8 @@ import pytest
 
 from evolab.errors import InputError
 from evolab.study.definition.schema import parse_study
-from evolab.study.protocols import Layout, leaked, make_splits
+from evolab.study.protocols.layout import Layout, leaked
+from evolab.study.protocols.splitting import make_splits
 
 LABELS = np.arange(300) % 3
 

@@ -9,7 +9,7 @@ DataPath = Annotated[
     str, Argument(metavar="PATH", help="Class folders, a zip, a sheet, Parquet, .npz or a dataset name.")
 ]
 StudyName = Annotated[str, Argument(metavar="STUDY", help="A study's name (see `evolab list`) or a TOML file.")]
-Data = Annotated[str | None, Option(metavar="NAME|PATH", help="Run on this data instead.")]
+OtherData = Annotated[str | None, Option(metavar="NAME|PATH", help="Run on this data instead.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The report's folder. [default: under reports/]")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, such as learners.mlp.steps=500.")
@@ -23,7 +23,7 @@ Jobs = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Replace what is in the way.")]
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="A plug-in class that the model may import.")]
-Size = Annotated[int | None, Option(metavar="PIXELS", help="Side of the decoded images. [default: theirs, up to 224]")]
+Side = Annotated[int | None, Option(metavar="PIXELS", help="Side of the decoded images. [default: theirs, up to 224]")]
 PathColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of image paths.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of labels.")]
 SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of train, val and test.")]

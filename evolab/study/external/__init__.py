@@ -1,0 +1,1 @@
+"""Training outside evolab: exporting a study's fits, and importing their predictions."""

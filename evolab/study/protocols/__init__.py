@@ -1,0 +1,1 @@
+"""Protocols: how the rows are split, and with which seeds."""
