@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
 # Control characters but the newline, the marks that reorder a line, and a file name's undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # torch's allocators for the CPU and Apple's GPUs, CUDA's libraries, XGBoost and Pillow raise no special type.
@@ -35,6 +36,12 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
 def for_terminal(text: str) -> str:
     """`text` with its control characters written as escapes, so that a file's name cannot steer the terminal."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def for_spreadsheet(cell: object) -> object:
+    """The cell, behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
+    risky = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")))
+    return f"'{cell}" if risky else cell
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from evolab.errors import InputError, for_terminal
+from evolab.errors import InputError, for_spreadsheet, for_terminal
 from evolab.folders import lock_for, numbered, scratch_for
-
-FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
 
 
 def check_free(path: Path | None, force: bool) -> None:
@@ -38,7 +36,7 @@ def writing(path: Path, force: bool) -> Iterator[Path]:
 
 def write_csv(rows: Iterable[Sequence[object]], path: Path | None, force: bool, encoding: str = "utf-8-sig") -> None:
     """To standard output without a path. The byte-order mark makes Excel read the file as UTF-8."""
-    safe = ([_as_text(cell) for cell in row] for row in rows)
+    safe = ([for_spreadsheet(cell) for cell in row] for row in rows)
     if path is None:
         if sys.stdout.isatty():
             safe = ([for_terminal(str(cell)) for cell in row] for row in safe)
@@ -46,9 +44,3 @@ def write_csv(rows: Iterable[Sequence[object]], path: Path | None, force: bool, 
         return
     with writing(path, force) as scratch, scratch.open("w", newline="", encoding=encoding, errors="replace") as file:
         csv.writer(file).writerows(safe)
-
-
-def _as_text(cell: object) -> object:
-    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    risky = isinstance(cell, str) and (cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r")))
-    return f"'{cell}" if risky else cell

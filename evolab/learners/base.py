@@ -15,14 +15,12 @@ from evolab.backbones.precision import backbone_precision
 from evolab.data.balancing import ACCURACY, AIMS, BALANCED_ACCURACY, divided, reference_rows
 from evolab.data.rows import Rows, Samples, take
 from evolab.errors import InputError
+from evolab.learners.declaration import Table
 from evolab.learners.matching import closest_compute, closest_size
 from evolab.learners.registry import declared_by
 from evolab.nets.monitor import Monitor
 from evolab.nets.size import Size
 from evolab.parameters import check_choice
-
-Table = dict[str, list[Any]]
-"""Named columns of equal length, holding plain numbers or text."""
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,17 @@
 A declaration is plain data, so it can be read without importing the learner, and stored beside its results.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import msgspec
+
+from evolab.errors import InputError
+
+Table = dict[str, list[Any]]
+"""Named columns of equal length, holding plain numbers or text."""
 When = tuple[dict[str, tuple[Any, ...]], ...]
 """Alternatives, of which one must hold. Each lists the values that some parameters may have; None means left out."""
 ALWAYS: When = ({},)
@@ -20,17 +27,21 @@ def holds(when: When, parameters: Mapping[str, Any]) -> bool:
 
 @dataclass(frozen=True)
 class Axis:
-    """A column of a table as the axis of a plot. A column whose name ends in "accuracy" is shown in percent.
+    """A column of a table with its label. A column whose name ends in "accuracy" is shown in percent.
 
     Parameters:
         column: The name of the column.
-        label: The text beside the axis.
+        label: The text beside the axis of a plot, or above the column of a printed table.
         balanced_label (default ''): The text where the learners aim at balanced accuracy, if it differs.
     """
 
     column: str
     label: str
     balanced_label: str = ""
+
+    def label_for(self, aim: str) -> str:
+        """The label where the learners aim at the metric `aim`."""
+        return self.balanced_label if self.balanced_label and aim == "balanced_accuracy" else self.label
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,7 @@ class Plot:
 
     Parameters:
         name: The name of the plot's file, without its suffix.
-        caption: The text under the plot. "{metric}" stands for the name of the metric.
+        caption: The text above the plot. "{metric}" stands for the name of the metric.
         x (default None): The horizontal axis of a plot of lines.
         panels (default ()): The vertical axis of each panel of a plot of lines.
         kind (default 'lines'): "lines" draws one line for each learner that declares this plot. "grid" draws the
@@ -51,6 +62,18 @@ class Plot:
     x: Axis | None = None
     panels: tuple[Axis, ...] = ()
     kind: Literal["lines", "grid", "pixels"] = "lines"
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+        if self.kind == "lines" and not (self.x and self.panels):
+            raise InputError(f"The plot {self.name!r} needs an Axis as x, and at least one in panels.")
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns whose numbers it draws."""
+        if self.kind == "lines":
+            return [axis.column for axis in (self.x, *self.panels) if axis]
+        return ["inner_accuracy" if self.kind == "grid" else "pixels"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +88,7 @@ class ResultTable:
             because a row means something else on each.
         lists_candidates (default False): Each row is a setting that the learner tried.
         order (default 100): Tables and plots with lower numbers come first.
+        headings (default ()): An `Axis` for each printed column that should not be headed by its own name.
     """
 
     name: str
@@ -73,6 +97,10 @@ class ResultTable:
     first_split_only: bool = False
     lists_candidates: bool = False
     order: int = 100
+    headings: tuple[Axis, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
 
 
 @dataclass(frozen=True)
@@ -132,7 +160,6 @@ class Declaration:
         tables (default ()): A `ResultTable` for each table that a report should show.
         tests_mirroring (default ()): When a fit tests the training images to decide whether it may mirror them.
         bootstraps (default False): Its results depend on how bootstrap samples treat groups.
-        projected (default False): A report plots the test images on two principal components, by its predictions.
     """
 
     uses_torch: bool = False
@@ -148,4 +175,18 @@ class Declaration:
     tables: tuple[ResultTable, ...] = ()
     tests_mirroring: When = NEVER
     bootstraps: bool = False
-    projected: bool = False
+
+    def __post_init__(self) -> None:
+        try:  # as a report will read them back, so that a mistake shows before any training
+            tables = msgspec.convert(msgspec.to_builtins(self.tables), tuple[ResultTable, ...])
+        except (TypeError, msgspec.ValidationError) as error:
+            raise InputError(f"The tables of a Declaration must be a tuple of ResultTable: {error}") from error
+        object.__setattr__(self, "tables", tables)
+        plots = [table.plot.name for table in tables if table.plot]
+        if len(set(plots)) < len(plots):
+            raise InputError(f"Each plot of a Declaration needs a name of its own, but they are named {plots}.")
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[\w-]+", name):
+        raise InputError(f"{name!r} becomes part of a file's name, so it may hold only letters, digits, _ and -.")

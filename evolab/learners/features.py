@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from evolab.data.resize import resize, shrunk_shape
 from evolab.data.rows import Samples, filled
 from evolab.errors import InputError
-from evolab.learners.base import Table
+from evolab.learners.declaration import Table
 from evolab.nets.size import Size
 
 POOLINGS: dict[str, Any] = {"max": np.max, "min": np.min, "mean": np.mean}

@@ -38,7 +38,7 @@ _ES_MLP = replace(
 )
 _TUNED = Declaration(tables=(shown.TUNING, shown.GRID))
 _TREES = Declaration(backbone=_FEATURES, tables=(*_TUNED.tables, shown.IMPORTANCE))
-_FOREST = replace(_TREES, lineup=LineupPlace(20), projected=True)
+_FOREST = replace(_TREES, lineup=LineupPlace(20))
 _XGBOOST = replace(_TREES, lineup=LineupPlace(50, image_parameters=_ON_BACKBONE))
 _NETWORK = Declaration(
     uses_torch=True,

@@ -1,7 +1,5 @@
 """From a finished run to the evidence that its report keeps."""
 
-from typing import Any
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -10,8 +8,8 @@ from evolab.backbones.pretraining import overlap
 from evolab.data.dataset import Dataset
 from evolab.fingerprints import digest
 from evolab.report import data_rules
+from evolab.report.declared_tables import averaged, declarations_for, declared_by_plugins, table_fault
 from evolab.report.identities import Identities
-from evolab.report.learner_tables import FIRST_SPLIT_ONLY, SPREAD, TRIED, plotted_columns
 from evolab.report.record import (
     DataFacts,
     Evidence,
@@ -20,7 +18,6 @@ from evolab.report.record import (
     LearnerFacts,
     ProtocolFacts,
     Record,
-    rounded,
 )
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
@@ -59,7 +56,7 @@ def collect(run: Run) -> Evidence:
         learners = {name: _learner(run, run.specs[name], [r[0] for r in runs]) for name, runs in trials.items()}
         if table_of(protocol) != protocol != file.study.points_of(table_of(protocol))[-1]:
             # A learning curve has diagnostics at its largest size only.
-            learners = {name: replace(facts, tables={}) for name, facts in learners.items()}
+            learners = {name: replace(facts, tables={}, declared=(), malformed={}) for name, facts in learners.items()}
         protocols[protocol] = ProtocolFacts(
             splits.kind,
             splits.settings,
@@ -135,31 +132,20 @@ def data_facts(inputs: Inputs) -> DataFacts:
 
 
 def _learner(run: Run, spec: Spec, trials: list[Trial]) -> LearnerFacts:
-    family, tables = run.inputs.dataset.family, {}
-    for name in trials[0].tables:
-        each = [trial.tables[name] for trial in (trials[:1] if name in FIRST_SPLIT_ONLY else trials)]
-        tables[name] = rounded({key: _mean([table[key] for table in each]) for key in each[0] if key != "seconds"}, 4)
-        if len(each) > 1:
-            banded = [key for key in each[0] if key in plotted_columns(name)]
-            tables[name] |= rounded({key + SPREAD: _spread([table[key] for table in each]) for key in banded}, 2)
+    tables, malformed, candidates = {}, {}, 1
+    own = declared_by_plugins(spec, list(trials[0].tables))
+    for name, first in trials[0].tables.items():
+        each = [trial.tables[name] for trial in trials if name in trial.tables]
+        if fault := next(filter(None, map(table_fault, each)), ""):
+            malformed[name] = fault
+            continue
+        ways = declarations_for(name, first, own)
+        table = averaged(each, ways)
+        if rows := max(map(len, table.values()), default=0):
+            tables[name] = table
+        if any(way.lists_candidates for way in ways):
+            candidates = max(candidates, rows)
     used = [name for part in spec.walk() for name in backbones(part.kind, part.parameters, part.tune)]
-    overlaps = sorted({warning for name in used if (warning := overlap(name, family))})
+    overlaps = sorted({warning for name in used if (warning := overlap(name, run.inputs.dataset.family))})
     parameters, operations, training = (round(count) for count in np.mean([trial.size for trial in trials], axis=0))
-    candidates = next((len(tables[name]["inner_accuracy"]) for name in TRIED if name in tables), 1)
-    return LearnerFacts(parameters, operations, training, candidates, overlaps, tables)
-
-
-def _mean(columns: list[list[Any]]) -> list[Any]:
-    """Each row's mean over the splits, as far as the shortest column goes."""
-    return [
-        row[0]
-        if isinstance(row[0], str) or all(value == row[0] for value in row)
-        else np.mean([value for value in row if value is not None], axis=0)
-        for row in zip(*columns, strict=False)
-    ]
-
-
-def _spread(columns: list[list[Any]]) -> list[float | None]:
-    """Each row's standard deviation over the splits that have a value there."""
-    rows = ([value for value in row if value is not None] for row in zip(*columns, strict=False))
-    return [float(np.std(row, ddof=1)) if len(row) > 1 else None for row in rows]
+    return LearnerFacts(parameters, operations, training, candidates, overlaps, tables, own, malformed)

@@ -11,9 +11,14 @@ import numpy as np
 from evolab.data.audit.findings import audit
 from evolab.data.dataset import Dataset
 from evolab.data.rows import take
+from evolab.learners.declaration import holds
+from evolab.learners.result_tables import INPUT, TRAINING
 from evolab.report.changes import new_revision, some
+from evolab.report.declared_tables import figures
 from evolab.report.record import Evidence
+from evolab.study.definition.declarations import declared
 from evolab.study.definition.nones import NONE_WORDS
+from evolab.study.definition.schema import Study
 from evolab.study.protocols.splitting import make_splits
 
 GROUPING, MIRRORING = "grouping", "mirroring"
@@ -58,13 +63,11 @@ def _remirrored(evidence: Evidence, dataset: Dataset) -> str:
     for protocol, made in make_splits(study, layout, record.options.confirm).items():
         facts = record.protocols[protocol].learners if protocol in record.protocols else {}
         # Revision 1 left no note, and mirrored everything but MNIST.
-        unnoted = {"flips": [record.data.family != "mnist"]}
+        unnoted = record.data.family != "mnist"
         flipped = {
-            name: own.tables.get("input", unnoted)["flips"][0]
+            name: (figures(own.tables.get(INPUT), "flips") or [unnoted])[0]
             for name, own in facts.items()
-            if "epoch" in own.tables.get("training", {})
-            and study.learners[name].parameters.get("flip", NONE_WORDS[0]) in NONE_WORDS
-            and study.learners[name].parameters.get("augment", True)
+            if "epoch" in own.tables.get(TRAINING, {}) and _tests_mirroring(study, name)
         }
         if flipped:
             trained = {split.train.tobytes(): split.train for split in made.splits[:SPLITS_TRIED]}.values()
@@ -73,3 +76,11 @@ def _remirrored(evidence: Evidence, dataset: Dataset) -> str:
             ]
             changed += [name for name, share in flipped.items() if not np.isclose(share, np.mean(keeps), atol=0.05)]
     return f"the flips in training have changed for {some(list(dict.fromkeys(changed)))}" if changed else ""
+
+
+def _tests_mirroring(study: Study, learner: str) -> bool:
+    entry = study.learners[learner]
+    if entry.members:  # only an ensemble of one network has that network's tables
+        return _tests_mirroring(study, entry.members[0].of)
+    given = {name: value for name, value in entry.parameters.items() if value not in NONE_WORDS}
+    return holds(declared(entry.kind, importing=False).tests_mirroring, given)

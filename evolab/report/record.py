@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from evolab.errors import InputError
+from evolab.learners.declaration import ResultTable, Table
 from evolab.report.format1.migration import migrated
 from evolab.report.identities import Identities
 from evolab.stats.outcomes import Outcomes
@@ -25,7 +26,6 @@ RESULTS = "results.json"
 ROWS = "predictions/rows.npz"
 IDENTITIES = "predictions/identities.npz"
 FLAT_DEPTH, FLAT_LENGTH = 4, 500  # so that a learner's scores, or a comparison, are one line of results.json
-Table = dict[str, list[Any]]
 
 
 class Grouped(Struct, frozen=True):
@@ -56,7 +56,7 @@ class DataFacts(Struct, frozen=True, omit_defaults=True):
     one_scene: list[str] = []  # classes most of whose images show one scene
 
 
-class LearnerFacts(Struct, frozen=True):
+class LearnerFacts(Struct, frozen=True, omit_defaults=True):
     """One learner's size and tables under one protocol, as means over the splits."""
 
     parameters: int
@@ -65,6 +65,8 @@ class LearnerFacts(Struct, frozen=True):
     candidates: int  # settings tried on the training rows
     overlaps: list[str]
     tables: dict[str, Table]
+    declared: tuple[ResultTable, ...] = ()  # how a plug-in wants its tables shown
+    malformed: dict[str, str] = {}  # the fault of each table that could not be kept
 
 
 class Failed(Struct, frozen=True):

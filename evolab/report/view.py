@@ -13,47 +13,72 @@ from evolab.report.record import read_results
 
 @dataclass(frozen=True)
 class Report:
-    """The report in `folder`. A notebook shows it with its plots."""
+    """The report of a study, as `evolab.run` and `evolab.compare` return it. A notebook shows it with its plots.
+
+        report = evolab.run("my_study.toml")
+        print(report.markdown)
+        report.tables["leaderboard"]  # a DataFrame with the scores of all learners
+
+    Everything is read from the report's folder, so nothing here needs the data or trains a learner.
+
+    Parameters:
+        folder: The `Path` of the folder that holds README.md, results.json, the plots and the predictions.
+    """
 
     folder: Path
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        """The contents of results.json."""
+        """The contents of results.json, in which scores and differences are fractions.
+
+        `results["protocols"][NAME]` holds the results of one protocol. Its "learners" give each learner's "accuracy"
+        with "mean", "low" and "high". Each of its "comparisons" has "a", "b", "difference" (a minus b), "low", "high"
+        and a "verdict" on a, which is "better", "worse", "equivalent" or "undecided".
+        """
         return read_results(self.folder)
 
     @property
     def markdown(self) -> str:
-        """The text of README.md."""
+        """The text of README.md, which is the report that people read. Its links are relative to `folder`."""
         return (self.folder / "README.md").read_text("utf-8")
 
     @property
     def failures(self) -> dict[str, str]:
-        """The cause for each learner that failed. One that was not run has not failed."""
+        """The cause of each failure, by the learner's id.
+
+        A learner that was not run, for example because its pretrained weights are missing, is not listed.
+        """
         protocols = self.results["record"]["protocols"].values()
         return {name: f["cause"] for facts in protocols for name, f in facts["failures"].items() if not f["not_run"]}
 
     @property
     def complete(self) -> bool:
-        """False if a learner failed, or if the report lies beside one that has more."""
+        """False if a learner failed, or if this report was put beside an earlier one that has more results."""
         return not self.failures and not self.folder.name.endswith(INCOMPLETE)
 
     @cached_property
     def tables(self) -> dict[str, Any]:
-        """DataFrames: "leaderboard", "comparisons", and the learners' own, such as "training" and "grid"."""
+        """The report's numbers as pandas DataFrames, by name.
+
+        "leaderboard" has a row for each protocol and learner, and "comparisons" one for each comparison that the
+        study asks for. The others are the tables that learners left, such as "training" and "grid", with the columns
+        "protocol" and "learner" in front. A learner's table that has one of the first two names gets "own_" before it.
+        """
         import pandas as pd
 
         rows: dict[str, list[dict[str, Any]]] = {"leaderboard": [], "comparisons": []}
+        own: dict[str, list[dict[str, Any]]] = {}
         for protocol, found in self.results["protocols"].items():
             rows["comparisons"] += [{"protocol": protocol} | comparison for comparison in found["comparisons"]]
             for learner, scores in found["learners"].items():
                 key = {"protocol": protocol, "learner": learner}
-                facts = dict(self.results["record"]["protocols"][protocol]["learners"][learner])
+                facts = self.results["record"]["protocols"][protocol]["learners"][learner]
                 rows["leaderboard"].append(key | scores | {name: facts[name] for name in ("parameters", "operations")})
                 for name, table in facts["tables"].items():
-                    rows.setdefault(name, []).extend(key | row for row in pd.DataFrame(table).to_dict("records"))
+                    own.setdefault(name, []).extend(key | row for row in pd.DataFrame(table).to_dict("records"))
         frames = {name: pd.json_normalize(found, sep="_") for name, found in rows.items()}
-        return {name: frame.rename(columns=lambda c: c.removesuffix("_mean")) for name, frame in frames.items()}
+        frames["leaderboard"] = frames["leaderboard"].rename(columns=lambda column: column.removesuffix("_mean"))
+        return frames | {f"own_{name}" if name in frames else name: pd.DataFrame(found) for name, found in own.items()}
 
     def _repr_markdown_(self) -> str:
         """Plots are inlined, since a notebook cannot reach the folder."""

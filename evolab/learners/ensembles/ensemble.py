@@ -15,7 +15,8 @@ from evolab.data.rows import Samples, take
 from evolab.data.splits import hold_out, stratified_folds
 from evolab.errors import InputError
 from evolab.learners.adapter import as_learner
-from evolab.learners.base import Learner, Table, Training, on_all_classes
+from evolab.learners.base import Learner, Training, on_all_classes
+from evolab.learners.declaration import Table
 from evolab.learners.seeds import replica_seeds
 from evolab.nets.size import Size
 from evolab.parameters import check_count, check_number

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evolab.errors import InputError
-from evolab.learners.base import Table
+from evolab.learners.declaration import Table
 from evolab.learners.ensembles.ensemble import NO_ROWS, Ensemble, Fit
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from evolab.learners.base import Table
+from evolab.learners.declaration import Table
 from evolab.learners.ensembles.ensemble import HeldOutPredictions, LearnedEnsemble
 from evolab.parameters import check_number
 

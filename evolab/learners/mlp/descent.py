@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from evolab.learners.base import Table
+from evolab.learners.declaration import Table
 from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
 from evolab.learners.mlp.perceptron import Descent, GramDescent, Perceptron
 from evolab.nets.checkpoint import Checkpoint

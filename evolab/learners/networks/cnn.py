@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evolab.devices import resolve_device
-from evolab.learners.base import Table, Training
+from evolab.learners.base import Training
+from evolab.learners.declaration import Table
 from evolab.learners.networks.network import NetworkLearner
 from evolab.nets.architectures.blueprint import Blueprint
 from evolab.nets.architectures.by_name import build_network

@@ -9,7 +9,8 @@ from joblib import Parallel, delayed
 
 from evolab.data.splits import stratified_folds
 from evolab.errors import InputError, UnavailableError, is_out_of_memory, unknown
-from evolab.learners.base import Table, Training
+from evolab.learners.base import Training
+from evolab.learners.declaration import Table
 
 Point = dict[str, Any]
 Grid = dict[str, list[Any]]

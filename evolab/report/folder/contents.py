@@ -9,14 +9,15 @@ import msgspec
 from evolab.fingerprints import digest
 from evolab.report.analysis import analyse
 from evolab.report.collect import collect
-from evolab.report.folder.cost import cost_files, plain_csv
+from evolab.report.declared_tables import curves_of, problems
+from evolab.report.folder.cost import cost_files, csv_file
 from evolab.report.folder.pictures import pictures
-from evolab.report.learner_tables import plotted_columns
 from evolab.report.page.blocks import Chart, charts_in, markdown
 from evolab.report.page.readme import readme
 from evolab.report.page.summary import summarise
 from evolab.report.page.svg import drawn
 from evolab.report.record import FORMAT, RESULTS, Evidence, Record, rounded, to_json
+from evolab.study.progress import say
 from evolab.study.runner import Run
 
 ATTRIBUTES = b"""# Written by evolab. Reviewers read README.md, and a pull request folds the rest away.
@@ -36,7 +37,7 @@ class Rendering:
 
     results: dict[str, Any]
     texts: dict[str, bytes]
-    plots: list[Chart]
+    charts: list[Chart]
 
 
 def derive(evidence: Evidence) -> Rendering:
@@ -44,7 +45,7 @@ def derive(evidence: Evidence) -> Rendering:
     analysis, record = analyse(evidence), msgspec.json.decode(msgspec.json.encode(evidence.record))
     summary = summarise(analysis)
     blocks = list(readme(analysis, summary))
-    plots = [replace(plot, data=rounded(plot.data, 4)) for plot in charts_in(blocks)]
+    charts = [replace(chart, data=rounded(chart.data, 4)) for chart in charts_in(blocks)]
     texts = {"README.md": f"{markdown(blocks)}\n".encode(), ".gitattributes": ATTRIBUTES} | curve_files(evidence.record)
     results = {
         "format": FORMAT,
@@ -53,9 +54,9 @@ def derive(evidence: Evidence) -> Rendering:
         "data": record.pop("data"),
         "protocols": rounded(analysis.summary(), 6),
         "record": record,
-        "plots": {plot.path: digest(plot.data) for plot in plots},
+        "plots": {chart.path: digest(chart.data) for chart in charts},
     }
-    return Rendering(results, texts, plots)
+    return Rendering(results, texts, charts)
 
 
 def curve_files(record: Record) -> dict[str, bytes]:
@@ -63,15 +64,18 @@ def curve_files(record: Record) -> dict[str, bytes]:
     files = {}
     for protocol, facts in record.protocols.items():
         for learner, own in facts.learners.items():
-            for name in sorted(filter(plotted_columns, own.tables)):
-                rows = zip(*own.tables[name].values(), strict=True)
-                files[f"curves/{protocol}/{learner}.{name}.csv"] = plain_csv([list(own.tables[name]), *rows])
+            for way, _, table in curves_of(own):
+                rows = zip(*table.values(), strict=True)
+                files[f"curves/{protocol}/{learner}.{way.name}.csv"] = csv_file([list(table), *rows])
     return files
 
 
 def report_files(run: Run) -> dict[str, bytes]:
     """Every file of the report on a finished run, by its path in the folder."""
     evidence, files = collect(run), {}
+    learners = [pair for facts in evidence.record.protocols.values() for pair in facts.learners.items()]
+    for message in dict.fromkeys(f"{name}: {problem}" for name, facts in learners for problem in problems(facts)):
+        say(message)
     if run.file.study.report.gallery or run.file.study.report.activations:
         files = pictures(run, analyse(evidence))
         evidence = replace(evidence, record=msgspec.structs.replace(evidence.record, pictures=list(files)))
@@ -81,7 +85,7 @@ def report_files(run: Run) -> dict[str, bytes]:
 def rendered(evidence: Evidence, given: dict[str, bytes]) -> dict[str, bytes]:
     """A whole report: all that follows from `evidence`, and the `given` files, which do not."""
     derived = derive(evidence)
-    files = given | derived.texts | {plot.path: drawn(plot) for plot in derived.plots}
+    files = given | derived.texts | {chart.path: drawn(chart) for chart in derived.charts}
     # The list of files says which ones are evolab's to replace. Digests show an edit whichever version looks for it.
     manifest = {name: "" if is_cost(name) else file_digest(name, files[name]) for name in sorted(files)}
     results = json.loads(to_json(derived.results | {"files": manifest}))

@@ -1,13 +1,17 @@
 """Times, memory and hardware: the only part of a report that varies between runs."""
 
+import csv
+import io
 import platform
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from statistics import mean
 
+from evolab.errors import for_spreadsheet
+from evolab.learners.result_tables import TRAINING
 from evolab.machine import cores
-from evolab.report.learner_tables import TRAINING
+from evolab.report.declared_tables import figures
 from evolab.report.markup import code, plural, table
 from evolab.study.plan import parts_of
 from evolab.study.runner import Run
@@ -24,19 +28,12 @@ def cost_files(run: Run) -> dict[str, bytes]:
             splits = [{part.key: run.trials[part.key] for part in parts_of(replicas[0])} for replicas in runs]
             seconds = mean(sum(trial.seconds for trial in trials.values()) for trials in splits)
             peak = max(trial.peak_bytes for trials in splits for trial in trials.values())
-            training = run.trials[runs[0][0].key].tables.get(TRAINING, {})
-            timed = list(zip(training.get("epoch", ()), training.get("seconds", ()), strict=False))
+            training = run.trials[runs[0][0].key].tables.get(TRAINING)
+            timed = list(zip(figures(training, "epoch"), figures(training, "seconds"), strict=False))
             epochs += [(protocol, name, epoch, f"{took:.4g}") for epoch, took in timed]
             each = f"{mean(took for _, took in timed):.3g}" if timed else "–"
-            rows.append(
-                [
-                    code(protocol),
-                    code(name),
-                    f"{seconds:.3g}" if seconds < 100 else f"{seconds:,.0f}",
-                    each,
-                    f"{peak / 1e6:,.0f}",
-                ]
-            )
+            total_time = f"{seconds:.3g}" if seconds < 100 else f"{seconds:,.0f}"
+            rows.append([code(protocol), code(name), total_time, each, f"{peak / 1e6:,.0f}"])
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "scikit-learn", "numpy"))
     total = sum(trial.seconds for trial in run.trials.values())
     trials, threads = plural(len(run.trials), "trial"), plural(run.file.study.threads, "thread")
@@ -52,14 +49,16 @@ def cost_files(run: Run) -> dict[str, bytes]:
     ]
     files = {}
     if epochs:
-        files["cost-epochs.csv"] = plain_csv([("protocol", "learner", "epoch", "seconds"), *epochs])
+        files["cost-epochs.csv"] = csv_file([("protocol", "learner", "epoch", "seconds"), *epochs])
         blocks.append("The time of each epoch on the first split is in [cost-epochs.csv](cost-epochs.csv).")
     return files | {"cost.md": ("\n\n".join(blocks) + "\n").encode()}
 
 
-def plain_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    """For numbers and evolab's own names, which need no quoting."""
-    return "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows).encode()
+def csv_file(rows: Iterable[Sequence[object]]) -> bytes:
+    """The bytes of a CSV file, in which a plug-in's text stays text."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(map(for_spreadsheet, row) for row in rows)
+    return buffer.getvalue().encode()
 
 
 def processor() -> str:

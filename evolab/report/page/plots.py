@@ -133,25 +133,26 @@ def _line(axes: Axes, line: dict[str, Any]) -> None:
 
 
 def matrix(values: list[Any], rows: list[str], columns: list[str], x: str, y: str, digits: int) -> Figure:
-    """A grid of numbers, shaded by their size."""
-    cells = np.array(values)
+    """A grid of numbers, shaded by their size. None leaves a cell empty."""
+    cells = np.array(values, dtype=float)
+    known = np.ma.masked_invalid(cells)
     figure = Figure(figsize=(0.6 + (0.36 + 0.25 * digits) * len(columns), 0.4 + 0.34 * len(rows)))
     axes = figure.subplots()
-    axes.pcolormesh(np.arange(len(columns)), np.arange(len(rows)), cells, cmap="Blues", shading="nearest")
+    axes.pcolormesh(np.arange(len(columns)), np.arange(len(rows)), known, cmap="Blues", shading="nearest")
     for (row, column), value in np.ndenumerate(cells):
-        if round(value, digits):
-            colour = "white" if value > cells.min() + 0.55 * np.ptp(cells) else "black"
+        if np.isfinite(value) and round(value, digits):
+            colour = "white" if value > known.min() + 0.55 * known.ptp() else "black"
             axes.text(column, row, f"{value:.{digits}f}", ha="center", va="center", color=colour, fontsize=8)
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(len(columns)), map(_label, columns), **(slant if max(map(len, columns)) > 4 else {}))
     axes.set_yticks(range(len(rows)), map(_label, rows))
-    axes.set(xlabel=x, ylabel=y, ylim=(len(rows) - 0.5, -0.5))
+    axes.set(xlabel=printable(x), ylabel=printable(y), ylim=(len(rows) - 0.5, -0.5))
     return figure
 
 
 def pixels(values: list[Any]) -> Figure:
     """A map over an image's pixels. Each shade is one path, since `imshow` would embed a PNG."""
-    cells = np.array(values, dtype=float)
+    cells = np.nan_to_num(np.array(values, dtype=float))
     figure = Figure(figsize=(3.2, 2.6))
     axes = figure.subplots()
     bounds = np.array(MaxNLocator(8).tick_values(0, max(cells.max(), 1)))

@@ -4,10 +4,9 @@ import os
 import re
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 from xml.etree import ElementTree
 
-from evolab.fingerprints import digest
+from evolab.fingerprints import code_fingerprint, digest
 from evolab.folders import cache_folder, replacing
 from evolab.report.page.blocks import Chart
 
@@ -17,8 +16,7 @@ COORDINATES = ("d", "x", "y", "width", "height", "transform", "viewBox")
 
 def drawn(plot: Chart) -> bytes:
     """Drawing takes most of a cached study's time, so plots are cached too, each behind its own digest."""
-    sources = [digest(Path(__file__).with_name(name).read_bytes()) for name in ("plots.py", "svg.py")]
-    path = cache_folder("plots") / digest([plot.kind, plot.data, sources, version("matplotlib")])
+    path = cache_folder("plots") / digest([plot.kind, plot.data, code_fingerprint(__name__), version("matplotlib")])
     with suppress(OSError):
         stated, _, svg = path.read_bytes().partition(b"\n")
         if stated == digest(svg).encode():

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from evolab.learners.result_tables import TRAINING
 from evolab.report.analysis import Analysis, aim
-from evolab.report.learner_tables import TRAINING
+from evolab.report.declared_tables import figures
 from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
 from evolab.report.record import Evidence
 from evolab.report.sections import data_audit, leaderboard
@@ -89,10 +90,10 @@ def _of_fairness(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
         learners = board.facts.learners
         if learners[row.a].candidates != learners[row.b].candidates:
             tried |= {name: learners[name].candidates for name in (row.a, row.b)}
-        last = learners[behind].tables.get(TRAINING, {}).get("train_accuracy", [None])[-1]
+        curve = figures(learners[behind].tables.get(TRAINING), "train_accuracy")
         beaten = board.standings[ahead].accuracy.mean
-        if last is not None and last < max(beaten - UNDERFIT, board.baseline + UNDERFIT):
-            fitted[behind] = last
+        if curve and curve[-1] < max(beaten - UNDERFIT, board.baseline + UNDERFIT):
+            fitted[behind] = curve[-1]
     if tried:
         parts = [
             f"{listing(code(name) for name, own in tried.items() if own == count)} tried {plural(count, 'setting')}"

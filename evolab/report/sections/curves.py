@@ -1,41 +1,48 @@
 """How the learners' scores and losses moved while they trained."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
+from evolab.learners.declaration import Axis, Plot, Table
+from evolab.learners.result_tables import TRAINING
 from evolab.report.analysis import Analysis, Leaderboard, aim
-from evolab.report.learner_tables import CURVES, SPREAD, TRAINING, label_of
-from evolab.report.markup import METRIC_NAMES, code, percent, table
+from evolab.report.declared_tables import BUILT_IN, SPREAD, curves_of, figures
+from evolab.report.markup import METRIC_NAMES, code, percent, printable, table
 from evolab.report.page.blocks import Block, Chart
 from evolab.report.page.lines import styles
-from evolab.report.record import Table
 
 SUMMARY = "Training curves"
 NEAR = 0.01
+DESCENT = ("step", "test_accuracy", "train_loss")  # the columns that make a table one of gradient descent
 
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
-    """A plot for each kind of curve that some learner has left."""
+    """A plot for each kind of curve that some learner has left. Learners that declare equal plots share one."""
     board, aimed = analysis.protocols[protocol], aim(analysis.evidence)
-    style, plots = styles(analysis.evidence.study.learners), []
-    for curve in CURVES:
-        tables = {name: facts.tables.get(curve.table, {}) for name, facts in board.facts.learners.items()}
-        tables = {name: own for name, own in tables.items() if curve.x in own}
+    style, charts = styles(analysis.evidence.study.learners), []
+    found = [(name, *curve) for name, facts in board.facts.learners.items() for curve in curves_of(facts)]
+    shared: dict[Plot, dict[str, Table]] = {}
+    for name, _, plot, columns in sorted(found, key=lambda curve: curve[1].order):
+        shared.setdefault(plot, {})[name] = columns
+    for plot, tables in shared.items():
+        assert plot.x
         panels = [
             {
-                "x": label_of(curve.x, aimed),
-                "y": label_of(y, aimed) + (" (%)" if y.endswith("accuracy") else ""),
-                "lines": [style[name] | _line(own, curve.x, y) for name, own in tables.items()],
+                "x": _label(plot.x, aimed),
+                "y": _label(y, aimed),
+                "lines": [style[name] | _line(own, plot.x.column, y.column) for name, own in tables.items()],
             }
-            for y in curve.ys
+            for y in plot.panels
         ]
-        if tables:
-            caption = curve.caption.format(metric=METRIC_NAMES[aimed])
-            plots.append(Chart(f"plots/{protocol}/{curve.name}.svg", caption, "curves", {"panels": panels}))
-    if not plots:
+        # A plug-in's file is named after a learner too, since two plug-ins may choose the same name.
+        file = plot.name if any(plot == way.plot for way in BUILT_IN) else f"{next(iter(tables))}.{plot.name}"
+        caption = plot.caption.replace("{metric}", METRIC_NAMES[aimed])
+        charts.append(Chart(f"plots/{protocol}/{file}.svg", caption, "curves", {"panels": panels}))
+    if not charts:
         return
     text = "Lines are means over the splits"
-    if any("low" in line for plot in plots for panel in plot.data["panels"] for line in panel["lines"]):
+    if any("low" in line for chart in charts for panel in chart.data["panels"] for line in panel["lines"]):
         text += ", and bands are one standard deviation"
     text += ". Nothing is chosen by the test curves."
     if board.facts.kind == "draws":
@@ -43,28 +50,39 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
             f" Those by step or epoch use a sample of the test {analysis.noun}s, so they may end off the scores above."
         )
     yield f"{text} The numbers are in [curves/{protocol}](curves/{protocol})."
-    yield from plots
+    yield from charts
     if not board.leaks:
         yield from _descents(board, METRIC_NAMES[aimed])
 
 
+def _scale(column: str) -> int:
+    return 100 if column.endswith("accuracy") else 1
+
+
+def _label(axis: Axis, aimed: str) -> str:
+    label = printable(axis.label_for(aimed))
+    return f"{label} (%)" if _scale(axis.column) == 100 and "%" not in label else label
+
+
 def _line(own: Table, x: str, y: str) -> dict[str, Any]:
-    scale = 100 if y.endswith("accuracy") else 1
-    known = [place for place, value in enumerate(own.get(y, ())) if value is not None]
-    line = {"x": [own[x][place] for place in known], "y": [scale * own[y][place] for place in known]}
+    """The points that are known. A band ends at 100%, and at zero unless the line goes below that."""
+    scale = _scale(y)
+    known = [place for place, point in enumerate(zip(own[x], own[y], strict=True)) if None not in point]
+    means = [scale * own[y][place] for place in known]
+    line = {"x": [_scale(x) * own[x][place] for place in known], "y": means}
     if y + SPREAD in own:
         spreads = [scale * (own[y + SPREAD][place] or 0) for place in known]
-        line["low"] = [max(0, mean - spread) for mean, spread in zip(line["y"], spreads, strict=True)]
-        line["high"] = [mean + spread for mean, spread in zip(line["y"], spreads, strict=True)]
-        if scale == 100:
-            line["high"] = [min(100, end) for end in line["high"]]
+        least = 0 if min(means, default=0) >= 0 else -math.inf
+        most = 100 if scale == 100 else math.inf
+        line["low"] = [max(least, mean - spread) for mean, spread in zip(means, spreads, strict=True)]
+        line["high"] = [min(most, mean + spread) for mean, spread in zip(means, spreads, strict=True)]
     return line
 
 
 def _descents(board: Leaderboard, metric: str) -> Iterator[str]:
     """Where each gradient descent starts, and how soon its mean test score gets near its end and near the best."""
     tables = {name: board.facts.learners[name].tables.get(TRAINING, {}) for name in board.standings}
-    curves = {name: own for name, own in tables.items() if "step" in own}
+    curves = {name: own for name, own in tables.items() if all(figures(own, column) for column in DESCENT)}
     if len(curves) < 2:
         return
     best = max(curve["test_accuracy"][-1] for curve in curves.values())

@@ -36,7 +36,7 @@ def rows(report):
 
 
 def plots(report):
-    return {plot.path: plot.data for plot in contents.derive(read_evidence(report.folder)).plots}
+    return {plot.path: plot.data for plot in contents.derive(read_evidence(report.folder)).charts}
 
 
 def test_the_primary_question_leads_and_no_question_is_dropped():
