@@ -12,6 +12,7 @@ from evolab.backbones.weights import local_files, locate_weights
 from evolab.errors import UnavailableError
 from evolab.learners.base import Learner
 from evolab.study.protocols.kinds import MOST_ROUNDS
+from tests.manual.folder import provide
 from tests.manual.reader import Reader
 
 CAPS = {"epochs": 1, "steps": 5, "generations": 3, "n_estimators": 3}
@@ -65,7 +66,7 @@ def no_network(monkeypatch):
 @pytest.fixture
 def reader(project, cli, in_process, short_fits, few_splits, tiny_hub, no_network):
     sys.path.insert(0, str(project))  # as in an interactive Python
-    yield Reader(cli)
+    yield Reader(cli, provide)
     for module in project.glob("*.py"):
         if Path(getattr(sys.modules.get(module.stem), "__file__", "")) == module:
             del sys.modules[module.stem]

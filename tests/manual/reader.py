@@ -4,7 +4,9 @@ import builtins
 import re
 import shlex
 import symtable
+import sys
 import tomllib
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import tomli_w
@@ -16,17 +18,21 @@ from evolab.cli.commands import application
 from evolab.learners.registry import ENTRY_POINT_GROUP
 from evolab.study.definition.resolving import backbones
 from evolab.study.definition.study_file import read_study
-from tests.manual.folder import provide
+from tests.manual.folder import git
 from tests.manual.samples import ROOT, read_samples
 
 
 class Reader:
-    def __init__(self, cli):
-        self.cli = cli
+    """`provide` makes the files that a sample supposes its reader to have."""
+
+    def __init__(self, cli, provide):
+        self.cli, self.provide = cli, provide
         self.namespace = {"__name__": "__main__"}
+        self.printed = ""
 
     def follow(self, page):
-        ways = {"python": self.python, "toml": self.toml, "sh": self.shell, "": self.text, "text": self.text}
+        ways = {"python": self.python, "toml": self.toml, "diff": self.diff, "sh": self.shell, "output": self.output}
+        ways |= {"": self.text, "text": self.text}
         for sample in read_samples(page):
             try:
                 assert sample.language in ways, f"Nothing checks a block of {sample.language}."
@@ -37,7 +43,7 @@ class Reader:
 
     def python(self, sample):
         """A block that starts with `# NAME.py` is that file, so it shares no names with the other blocks."""
-        provide(sample.text, self.evolab)
+        self.provide(sample.text, self.evolab)
         namespace = self.namespace
         if file := re.match(r"# (\w+)\.py\n", sample.text):
             Path(f"{file[1]}.py").write_text(sample.text, "utf-8")
@@ -49,6 +55,11 @@ class Reader:
         assert not undefined, f"The page never defines {sorted(undefined)}."
 
     def toml(self, sample):
+        """A block that starts with `# PATH.toml` is that file, which the page goes on to run."""
+        if file := re.match(r"# (\S+\.toml)\n", sample.text):
+            Path(file[1]).parent.mkdir(exist_ok=True)
+            Path(file[1]).write_text(sample.text, "utf-8")
+            return
         table = tomllib.loads(sample.text)
         if "project" in table:
             for path in table["project"]["entry-points"][ENTRY_POINT_GROUP].values():
@@ -56,7 +67,7 @@ class Reader:
             return
         table = {"data": "photos", "learners": {"mlp": {}}} | table
         Path("sample.toml").write_text(study := tomli_w.dumps(table), "utf-8")
-        provide(study, self.evolab)
+        self.provide(study, self.evolab)
         printed = self.evolab("study", "sample.toml", "--dry-run")
         assert "Cannot make" not in printed, printed
         # A dry run does not look for weights, so it lets a misspelt backbone through.
@@ -64,10 +75,30 @@ class Reader:
             for name in backbones(entry.kind, entry.parameters, entry.tune):
                 frozen.locate_weights(name)
 
+    def diff(self, sample):
+        """An edit to the file that the first line names."""
+        heading, *lines = sample.text.splitlines(keepends=True)
+        file = Path(heading.removeprefix("#").strip())
+        old = "".join(line[1:] for line in lines if not line.startswith("+"))
+        new = "".join(line[1:] for line in lines if not line.startswith("-"))
+        text = file.read_text("utf-8")
+        assert text.count(old) == 1, f"The edit does not fit one place in {file}."
+        file.write_text(text.replace(old, new), "utf-8")
+
+    def output(self, sample):
+        """What the last command printed. `[...]` marks a cut. Figures may differ between versions of the libraries."""
+        shown = ".*".join(re.escape(_wording(part)) for part in sample.text.split("[...]"))
+        printed = re.sub(r"(?m)^\d+ of \d+ trials.*\n", "", self.printed)  # only a slow run logs its progress
+        assert re.fullmatch(shown, _wording(printed)), f"The command printed something else:\n{printed}"
+
     def shell(self, sample):
+        """A command must succeed, unless its comment says `exits with N`."""
         match shlex.split(sample.text, comments=True):
             case ["evolab", *arguments]:
-                self.command(arguments)
+                stated = re.search(r"# exits with (\d+)", sample.text)
+                self.command(arguments, int(stated[1]) if stated else 0)
+            case ["git", "init" | "add" | "commit" | "switch" as name, *arguments]:
+                git(name, *arguments)
             case ["python", "-m", "evolab.study", *arguments]:
                 self.command(["study", *arguments])
             case ["make", *words]:
@@ -85,19 +116,24 @@ class Reader:
         code = re.search(r"^(evolab|python|pip|make|import) |^\[learners", sample.text, re.MULTILINE)
         assert not code, "Name this block's language, so that it is run."
 
-    def command(self, arguments):
+    def command(self, arguments, expected=0):
         if any(argument.partition("=")[0] == "--ray" for argument in arguments):
             # Running it would start a cluster, or contact one.
             name, *options = arguments
             get_command(application(None)).commands[name].make_context(name, options)
         else:
-            provide(" ".join(["evolab", *arguments]), self.evolab)
-            self.evolab(*arguments)
+            self.provide(" ".join(["evolab", *arguments]), self.evolab)
+            self.printed = self.evolab(*arguments, expected=expected)
 
-    def evolab(self, *arguments):
-        status, printed = self.cli(*arguments)
-        assert status == 0, f"evolab {shlex.join(arguments)} exited with {status}:\n{printed}"
+    def evolab(self, *arguments, expected=0):
+        with redirect_stderr(sys.stdout):  # in one stream, as a terminal shows them
+            status, printed = self.cli(*arguments)
+        assert status == expected, f"evolab {shlex.join(arguments)} exited with {status}:\n{printed}"
         return printed
+
+
+def _wording(text):
+    return re.sub(r"[+−]?\d+([.,]\d+)*", "0", " ".join(text.split()))
 
 
 def _globals_read(scope):
