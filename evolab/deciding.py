@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import mean
@@ -78,24 +79,39 @@ def run_until_decided(run: Run, executor: Executor, deadline: float) -> tuple[Ru
     return run, []
 
 
-def why_it_stopped(cut_short: list[str]) -> str:
+def why_it_stopped(run: Run, cut_short: list[str]) -> str:
     """A sentence on the end of `run_until_decided`."""
     if cut_short:
         return f"The budget ended while more fits could still have changed {listing(cut_short)}."
-    return "Every comparison is decided, or is beyond the help of more fits."
+    analysis, reasons = analyse(collect(run)), Counter[str]()
+    for protocol, a, b, comparison, _ in _comparisons(analysis):
+        if comparison.verdict != "undecided":
+            reasons["decided"] += 1
+        elif _is_imported(run, a, b):
+            reasons["of imported predictions, which evolab cannot fit"] += 1
+        elif outlook(analysis, protocol, a, b, comparison).exhausted:
+            reasons[f"at the most {ROUNDS[run.protocols[protocol].kind]} that evolab adds on this data"] += 1
+        else:
+            reasons["in need of more images rather than more fits"] += 1
+    if reasons.keys() <= {"decided"}:
+        return "No comparison is left undecided."
+    counts = (f"{count} {'is' if count == 1 else 'are'} {reason}" for reason, count in reasons.items())
+    return f"No further fits are added. Of the comparisons, {listing(counts)}."
 
 
 def open_questions(run: Run) -> list[OpenQuestion]:
     """The most urgent first: the primary question, then the undecided ones, then those likeliest to get a verdict."""
     analysis, ranked = analyse(collect(run)), []
     for protocol, a, b, comparison, primary in _comparisons(analysis):
-        if any(part.kind == IMPORTED for name in (a, b) for part in run.specs[name].walk()):
-            continue  # evolab cannot fit these
         forecast = outlook(analysis, protocol, a, b, comparison)
-        if forecast.open:
+        if forecast.open and not _is_imported(run, a, b):
             question = OpenQuestion(table_of(protocol), a, b, forecast.rounds, forecast.next_rounds)
             ranked.append(((primary, comparison.verdict == "undecided", forecast.best_chance), question))
     return [question for _, question in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _is_imported(run: Run, *learners: str) -> bool:
+    return any(part.kind == IMPORTED for name in learners for part in run.specs[name].walk())
 
 
 def _comparisons(analysis: Analysis) -> Iterator[tuple[str, str, str, Comparison, bool]]:
@@ -104,7 +120,7 @@ def _comparisons(analysis: Analysis) -> Iterator[tuple[str, str, str, Comparison
         if answer.comparison:
             yield answer.protocol, answer.a, answer.question.b, answer.comparison, answer.question.primary
     for protocol, board in analysis.protocols.items():
-        if board.winner and not analysis.answers:
+        if board.winner and protocol in analysis.contests:
             for rival, comparison in board.winner.comparisons.items():
                 yield protocol, board.winner.best, rival, comparison, False
 

@@ -81,7 +81,7 @@ def run(
         planned.complete(executor)
         if until_decided:
             planned, cut_short = run_until_decided(planned, executor, deadline)
-            say(why_it_stopped(cut_short))
+            say(why_it_stopped(planned, cut_short))
     folder = destination(file, stand_in, out, force)  # another study may have written there meanwhile
     return publish(planned, final_folder(planned, folder, force), force)
 

@@ -144,3 +144,23 @@ def test_options_that_do_not_go_together_are_refused(cli, arguments, message):
 
 def test_a_budget_is_read_in_seconds_minutes_or_hours():
     assert [deciding.parse_budget(text) for text in ("90", "5m", "1.5 h")] == [90, 300, 5400]
+
+
+def test_it_says_why_an_undecided_comparison_gets_no_more_fits(cli):
+    write_study(PROTOCOLS["seeds"], steady=True)
+    printed = cli("study", "s.toml", "--until-decided", "--set", "learners.near.skill=0.75")[1]
+    assert "1 is in need of more images rather than more fits and 1 is decided" in printed
+
+
+def test_the_advised_draws_fit_into_the_advised_images_where_one_class_is_small():
+    def write(count):
+        labels = (np.arange(count) % 10 == 0).astype(int)
+        np.savez("rows.npz", x=np.c_[labels, np.random.default_rng(0).random(count)], y=labels)
+
+    write_study({"per_class": 5, "draws": 3})
+    write(200)
+    advice = re.search(
+        r"([\d,]+) further rows, in the classes' present shares, and (\d+) draws", evolab.run("s.toml").markdown
+    )
+    write(200 + int(advice[1].replace(",", "")))
+    assert evolab.run("s.toml", set={"protocols.main.draws": int(advice[2])}).complete

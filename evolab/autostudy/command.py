@@ -173,9 +173,9 @@ def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, start: float
     run, cut_short = run_until_decided(run, pool, start + seconds - REPORT_SECONDS)
     draft.table = run.file.table
     if cut_short:
-        draft.note(why_it_stopped(cut_short))
+        draft.note(why_it_stopped(run, cut_short))
     else:
-        say(why_it_stopped(cut_short))
+        say(why_it_stopped(run, cut_short))
     return run
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evolab.report.analysis import Analysis
 from evolab.report.markup import code, gap, plural, unit
 from evolab.stats.comparison import Comparison
-from evolab.stats.outlook import WORTH_TRYING, Outlook
+from evolab.stats.outlook import WORTH_TRYING, Outlook, Remedy
 from evolab.study.definition.options import command
 from evolab.study.definition.schema import table_of
 from evolab.study.protocols.draws import most_draws
@@ -45,12 +45,26 @@ def advice(analysis: Analysis, protocol: str, a: str, b: str, comparison: Compar
     remedy, kind = forecast.remedy(), board.facts.kind
     if remedy is None:
         return None
-    tested = len(np.unique(board.design.first(forecast.rounds).rows if kind == "draws" else board.design.rows))
-    if kind in ("holdout", "sealed"):  # only a share of any further images is tested
-        tested += board.facts.train_sizes[0]
-    further = float(f"{(remedy.images - 1) * tested:.2g}")
+    further = float(f"{_further_images(analysis, protocol, forecast, remedy):.2g}")
     setting = f"protocols.{table_of(protocol)}.{ROUNDS.get(kind, 'seeds')}"
     return Advice(setting, remedy.rounds if remedy.rounds > forecast.rounds else None, int(np.ceil(further)))
+
+
+def _further_images(analysis: Analysis, protocol: str, forecast: Outlook, remedy: Remedy) -> float:
+    """In all, if the classes keep their present shares."""
+    board, layout = analysis.protocols[protocol], analysis.evidence.layout
+    kind, rows = board.facts.kind, board.design.rows
+    if kind in ("holdout", "sealed"):  # only a share of any further images is tested
+        return (remedy.images - 1) * (len(rows) + board.facts.train_sizes[0])
+    if kind != "draws" or remedy.images == 1:
+        return (remedy.images - 1) * len(np.unique(rows))
+    # Draws take as many images from each class, so the class that runs out first sets the number.
+    present = np.bincount(layout.labels[~layout.official_test])
+    tested = np.bincount(layout.labels[board.design.first(forecast.rounds).rows], minlength=len(present))
+    needed = (present - tested) * remedy.rounds / forecast.rounds + tested * forecast.tested(
+        remedy.rounds, remedy.images
+    )
+    return float((np.max(needed / present.clip(min=1)) - 1) * present.sum())
 
 
 def what_is_known(comparison: Comparison, digits: int) -> str:
@@ -73,6 +87,8 @@ def what_would_settle(analysis: Analysis, protocol: str, a: str, b: str, compari
         return f"{found.rounds} {word} would probably settle it: {code(again)}."
     noun = "row" if len(record.data.shape) == 1 else "image"
     needed = plural(found.images, f"further test {noun}" if kind == "fixed" else f"further {noun}")
+    if record.data.imbalanced:
+        needed += ", in the classes' present shares,"
     text = f"About {needed}{f' and {found.rounds} {word}' if found.rounds else ''} would probably settle it."
     chance = outlook(analysis, protocol, a, b, comparison).best_chance
     if chance >= WORTH_TRYING:

@@ -84,6 +84,12 @@ class Analysis:
         return points
 
     @property
+    def contests(self) -> list[str]:
+        """The protocols under which a study without questions asks for its best learner: of a curve, the largest."""
+        largest = [points[-1] for points in self.points.values()]
+        return [] if self.answers else [protocol for protocol in largest if self.protocols[protocol].winner]
+
+    @property
     def noun(self) -> str:
         """What the samples are called."""
         return self.evidence.noun

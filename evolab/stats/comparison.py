@@ -60,7 +60,7 @@ class Comparison:
 
     @property
     def _centre(self) -> float:
-        return self.difference * self.observations / (self.observations + 2)
+        return self.difference * centring(self.observations)
 
     @property
     def _limit(self) -> float:
@@ -128,6 +128,11 @@ def _compare(design: Design, a: Results, b: Results, metric: str, margin: float,
     unseen = unseen_variance(np.bincount(design.cells[1], first.cells - second.cells), worst / (first.observations + 2))
     luck = replace(luck, images=luck.images + unseen)
     return Comparison(first.value - second.value, level, margin, metric, luck, first.observations, splits == 1)
+
+
+def centring(observations: float) -> float:
+    """The factor by which the two images of `unseen_variance` move an interval toward zero."""
+    return observations / (observations + 2)
 
 
 def unseen_variance(by_unit: np.ndarray, whole: float) -> float:

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from evolab.stats.comparison import Comparison
 from evolab.stats.luck import Luck
@@ -28,7 +27,7 @@ def test_the_stopping_rule_keeps_false_alarms_near_five_percent_and_stopping_at_
     assert alarms(lambda outlook: outlook.comparison.verdict == "undecided" and outlook.rounds < 48) > 0.12
 
 
-def test_the_advised_seeds_decide_about_four_questions_in_five():
+def test_the_advised_seeds_decide_at_least_four_questions_in_five():
     rng, decided = np.random.default_rng(0), []
     for _ in range(300):
         gaps = rng.normal(rng.normal(0, 0.01), 0.015, 48)
@@ -36,7 +35,7 @@ def test_the_advised_seeds_decide_about_four_questions_in_five():
         if outlook.comparison.verdict == "undecided" and (remedy := outlook.remedy()):
             decided.append(of(gaps[: remedy.rounds]).comparison.verdict != "undecided")
     assert len(decided) > 100
-    assert np.mean(decided) == pytest.approx(0.85, abs=0.1)
+    assert np.mean(decided) >= 0.8
 
 
 def test_only_images_are_advised_where_fits_agree():
@@ -50,3 +49,15 @@ def test_draws_that_use_up_the_test_images_are_no_help():
     assert outlook.open
     assert not replace(outlook, possible=3).open
     assert replace(outlook, shrinkage=0.1).chance(12) < outlook.chance(12)
+
+
+def test_fits_are_added_where_they_narrow_the_interval_much_even_without_a_likely_verdict():
+    outlook = of(np.array([0.02, -0.02, 0.0]), images=0.02**2)
+    assert outlook.best_chance < 0.1
+    assert outlook.open
+
+
+def test_seeds_are_not_advised_where_a_few_groups_keep_the_interval_around_zero():
+    comparison = Comparison(-0.3, 0.95, 0.01, "accuracy", Luck(0.108**2, 0.0001, 0.0001, 0.0001, 7, 39), 8, False)
+    assert comparison.verdict == "undecided"
+    assert Outlook(comparison, 40, 48).remedy().images > 1

@@ -29,7 +29,10 @@ def headline(review: Review) -> str:
     gains = [n for n, change in changes if change.comparison.verdict == "better" and not change.comparison.single_seed]
     if gains:
         return f"a real gain for {_names(gains)}"
-    return "no score fell" if changes else "the same predictions"
+    rest = "no score fell" if changes else "the same predictions"
+    if removed := [name for name in review.old.learners if name not in review.new.learners]:
+        return f"{_names(removed)} removed or renamed, and so not compared; otherwise {rest}"
+    return rest
 
 
 def reasons(review: Review) -> Iterator[str]:

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from evolab.errors import for_terminal
 from evolab.report.markup import plain
-from evolab.report.page.summary import Summary
+from evolab.report.page.summary import UNFOLDED, Summary
 from evolab.report.sections.undecided import HEADING
 
 COLOURS = {"better": "green", "worse": "red", "equivalent": "blue"}
@@ -24,7 +24,9 @@ def print_summary(results: dict[str, Any]) -> None:
     if summary.rows:
         console.print()
         _print_table(console, summary)
-    items = "\n".join(f"- {item}" for item in summary.undecided)
+    items = "\n".join(f"- {item}" for item in summary.undecided[:UNFOLDED])
+    if len(summary.undecided) > UNFOLDED:
+        items += f"\n- The report has {len(summary.undecided) - UNFOLDED} more."
     for text in filter(None, [summary.legend, *summary.warnings, items and f"{HEADING}\n{items}"]):
         console.print()
         _print(console, text)

@@ -37,7 +37,7 @@ def rows_of(analysis: Analysis) -> list[Row]:
         return [
             Row(None, protocol, board.winner.best, rival, analysis.metric, lead.margin, lead)
             for protocol, board in analysis.protocols.items()
-            if board.winner
+            if board.winner and protocol in analysis.contests
             for rival, lead in board.winner.comparisons.items()
         ]
     pairs = [(row.question, table_of(row.protocol), row.a) for row in rows]

@@ -92,7 +92,8 @@ def _sizes(analysis: Analysis, rows: list[Row]) -> str:
     if len(every) == 1:
         return ""
     if sizes == every:
-        return f" at every size from {sizes[0]:,} to {analysis.per_class(sizes[-1:])}"
+        undecided = rows[0].comparison and rows[0].comparison.verdict == "undecided"
+        return f" at {'any' if undecided else 'every'} size from {sizes[0]:,} to {analysis.per_class(sizes[-1:])}"
     if sizes == every[-len(sizes) :]:
         return f" from {analysis.per_class(sizes[:1])} on"
     return f" at {analysis.per_class(sizes)}"
@@ -118,7 +119,7 @@ def _other_answers(analysis: Analysis, rows: list[Row], questions: list[list[Row
         return f"Of the other {verdicts.total()} comparisons, the first learner is {counts}."
     if not clauses:
         others = "comparison is" if open_ == 1 else f"{open_} comparisons are"
-        return f"The other {others} undecided." if open_ else ""
+        return f"The remaining {others} undecided." if open_ else ""
     if open_:
         clauses.append(f"{plural(open_, 'comparison')} {'is' if open_ == 1 else 'are'} undecided")
     return f"In the other {'question' if len(questions) == 1 else 'questions'}, {'; '.join(clauses)}."

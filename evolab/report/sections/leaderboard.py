@@ -85,12 +85,16 @@ def interval(standing: Standing, digits: int) -> str:
 def _method(analysis: Analysis, protocol: str) -> str:
     facts, noun = analysis.protocols[protocol].facts, analysis.noun
     settings: dict[str, Any] = facts.settings
+    standings = analysis.protocols[protocol].standings
     seeds, repeats = plural(settings.get("seeds", 1), "seed"), plural(settings.get("repeats", 1), "repeat")
+    draws = f"{settings.get('draws')} disjoint training sets"
+    if any(standing.rounds > settings[ROUNDS.get(facts.kind, "seeds")] for standing in standings.values()):
+        seeds, repeats, draws = f"at least {seeds}", f"at least {repeats}", f"At least {draws}"
     how = {
         "kfold": f"Stratified {settings.get('folds')}-fold cross-validation, {repeats}",
         "fixed": f"The data's own test split, {seeds}",
         "holdout": f"One stratified hold-out, {seeds}",
-        "draws": f"{settings.get('draws')} disjoint training sets, all tested on the {noun}s that none trains on",
+        "draws": f"{draws}, all tested on the {noun}s that none trains on",
         "sealed": f"The sealed hold-out, {seeds}",
         "duplicated": f"Every {noun} is copied, and the copies are shuffled and split, {repeats}",
     }[facts.kind]

@@ -17,7 +17,7 @@ def blocks(analysis: Analysis, protocols: list[str]) -> Iterator[Block]:
     """For the sizes of one protocol: a sentence a pair of learners, the two plots, and the scores."""
     pairs: dict[tuple[str, str, str, float], list[Row]] = {}
     for row in rows_of(analysis):
-        if row.protocol in protocols and row.comparison:
+        if row.protocol in protocols and row.question and row.comparison:
             pairs.setdefault((row.a, row.b, row.metric, row.margin), []).append(row)
     yield "\n".join(f"- {statement(analysis, own)}." for own in pairs.values())
 

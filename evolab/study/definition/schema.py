@@ -14,6 +14,7 @@ Repeats = Annotated[int, Meta(ge=1, le=1000)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss"]
 Aim = Literal["accuracy", "balanced_accuracy"]  # those that learners can aim at
+TOML_WORDS = {"array": "list", "object": "table"}  # for those in msgspec's messages
 Section = TypeVar("Section", bound=Struct)
 
 
@@ -170,7 +171,8 @@ def _section(kind: type[Section], table: Any, where: str) -> Section:
             for option in (fields[key].type, *get_args(fields[key].type)):
                 if get_origin(option) is Literal and isinstance(get_args(option)[0], str):
                     raise unknown(prefix + key, value, get_args(option)) from error
-            raise InputError(f"{prefix}{key} cannot be {value!r}. {str(error).replace(' | null', '')}.") from error
+            cause = re.sub(r" \| null|\b(array|object)\b", lambda word: TOML_WORDS.get(word[0], ""), str(error))
+            raise InputError(f"{prefix}{key} cannot be {value!r}. {cause}.") from error
     for name, field in fields.items():
         if field.required and name not in values:
             raise InputError(f"The study lacks {prefix}{name}.")

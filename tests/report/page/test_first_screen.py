@@ -99,10 +99,11 @@ def test_a_question_under_a_leaky_protocol_alone_is_flagged():
     assert "The rows under `cv` measure memory" in first_screen(report)
 
 
-def test_a_learning_curve_without_questions_sets_each_sizes_best_against_the_rest():
+def test_a_learning_curve_without_questions_asks_for_the_best_at_its_largest_size_alone():
     report = evolab.run(write_study(BAYES, protocol=CURVE))
-    best = [f"`{found['best']}`" for found in report.results["protocols"].values()]
-    assert [row[0] for row in rows(report)] == [name for name in best for _ in range(2)]
+    best = list(report.results["protocols"].values())[-1]["best"]
+    assert [row[0] for row in rows(report)] == [f"`{best}`"] * 2
+    assert not list(report.folder.glob("plots/*/differences.svg"))
     assert "has the highest accuracy at 3 images a class" in report.results["summary"]["finding"][0]
 
 
