@@ -4,10 +4,8 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import mean
-
-import msgspec
 
 from evolab.errors import InputError
 from evolab.report.advice import outlook
@@ -16,9 +14,7 @@ from evolab.report.collect import collect
 from evolab.report.markup import listing
 from evolab.stats.comparison import Comparison
 from evolab.study.definition.declarations import IMPORTED
-from evolab.study.definition.options import Options
 from evolab.study.definition.schema import table_of
-from evolab.study.definition.study_file import StudyFile, study_from
 from evolab.study.executors.jobs import Executor
 from evolab.study.plan import parts_of
 from evolab.study.progress import say
@@ -62,7 +58,10 @@ def run_until_decided(run: Run, executor: Executor, deadline: float) -> tuple[Ru
 
     Returns the extended run, whose file says how far each learner got, and the comparisons that the time cut short.
     """
-    while run.trials and (questions := open_questions(run)):
+    while run.trials:
+        questions = open_questions(run)
+        if not questions:
+            break
         try:
             step = _affordable(run, questions, (deadline - time.monotonic()) * executor.slots / SLOWER)
         except InputError as error:  # a limit on the study's size
@@ -161,20 +160,10 @@ def _extended(run: Run, step: Rounds) -> Run:
     for table in dict.fromkeys(table for table, _ in step):
         known = file.study.protocols[table].extended
         raised = {name: max(rounds, known.get(name, 0)) for (own, name), rounds in step.items() if own == table}
-        file = _with_extension(file, table, known | raised)
+        file = file.extended(table, known | raised)
     further = Run(file, run.inputs, run.device)
     further.failures = dict(run.failures)
     return further
-
-
-def _with_extension(file: StudyFile, table: str, rounds: dict[str, int]) -> StudyFile:
-    """The file as the command in its report will read it."""
-    key = f"protocols.{table}.extended"
-    counts = ",".join(f"{name}={rounds[name]}" for name in file.study.learners if name in rounds)
-    change = f"{key}={{{counts}}}"
-    changed = study_from(file.table, file.path, Options(set=[change]), file.source)
-    others = [each for each in file.options.set if not each.strip().startswith(key)]
-    return replace(changed, options=msgspec.structs.replace(file.options, set=[*others, change]))
 
 
 def _described(run: Run, step: Rounds) -> str:

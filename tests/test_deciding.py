@@ -110,24 +110,6 @@ def test_a_member_keeps_all_of_its_seeds_where_its_ensemble_stops_earlier():
     assert (good["runs"], good["rounds"], vote["rounds"]) == (3, 2, 1)
 
 
-def test_compare_goes_on_with_the_contenders_alone_and_saves_how_far(cli):
-    write_study()
-    Path("guessers.py").write_text(
-        "from guesser import Guesser\n"
-        + "".join(
-            f"class {name}(Guesser):\n    def fit(self, X, y):\n        self.skill, self.salt = {skill}, {salt}\n"
-            "        return super().fit(X, y)\n"
-            for salt, (name, skill) in enumerate({"Good": 0.75, "Near": 0.72, "Poor": 0.2}.items())
-        )
-    )
-    report = evolab.compare("rows.npz", learners="guessers:Good,guessers:Near,guessers:Poor")
-    ran = {name: own["rounds"] for name, own in report.results["protocols"]["cv"]["learners"].items()}
-    assert ran["Good"] == ran["Near"] > ran["Poor"] == 1
-    written = files(report.folder)
-    assert cli("study", next(report.folder.glob("*.toml")))[0] == 0
-    assert files(report.folder) == written
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

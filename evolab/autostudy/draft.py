@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 import tomli_w
+from msgspec.structs import replace
 
-from evolab.autostudy.lineups import NETWORKS
 from evolab.errors import InputError
 from evolab.fingerprints import digest
 from evolab.folders import replacing
-from evolab.study.definition.nones import with_none_words
+from evolab.study.definition.declarations import declared
 from evolab.study.definition.options import Options
+from evolab.study.definition.schema import Protocol, Study
 from evolab.study.definition.study_file import StudyFile, study_from
-from evolab.study.inputs import Inputs
+from evolab.study.definition.tabulating import study_table
 from evolab.study.protocols.layout import Layout, independent_counts
 
 HEADER = "# Written by `evolab compare`, which replaces this file only while it is unedited: "
@@ -27,51 +28,64 @@ KFOLD_ROWS = 5000  # above this, one hold-out is as sharp and much cheaper
 
 @dataclass
 class Draft:
-    table: dict[str, Any]
+    """A study that is being drawn up, and the file that will hold it."""
+
+    study: Study
     path: Path
+    automatic: bool = False  # the user has named no learners, so they may be changed to what can run
 
     @property
     def file(self) -> StudyFile:
-        """As it will be read back, to the order of its keys."""
+        """The study as it will be read back, to the order of its keys."""
         return study_from(tomllib.loads(self._text()), self.path, Options())
 
-    @property
-    def networks(self) -> list[str]:
-        """Those whose epochs are the budget's to choose."""
-        learners = self.table["learners"].items()
-        return [name for name, body in learners if body.get("kind") in NETWORKS and "epochs" not in body]
+    def change(self, **fields: Any) -> None:
+        """Give these fields of the study new values."""
+        self.study = replace(self.study, **fields)
+
+    def override(self, changes: list[str]) -> None:
+        """Apply the user's `--set` options."""
+        self.study = study_from(study_table(self.study), self.path, Options(set=changes)).study
 
     def note(self, text: str) -> None:
-        self.table.setdefault("notes", []).append(text)
+        """Add a sentence that the report will show."""
+        self.change(notes=[*self.study.notes, text])
 
-    def drop(self, names: Sequence[str], reason: str) -> None:
-        """Remove learners, and with them whatever cannot do without."""
-        learners, gone = self.table["learners"], set(names)
-        for name, body in learners.items():
-            needed = [body.get("like"), body.get("match", {}).get("learner")]
-            if "members" in body and all(isinstance(member, str) for member in body["members"]):
-                body["members"] = [member for member in body["members"] if member not in gone]
-                if len(body["members"]) < 2:
-                    gone.add(name)
-            else:
-                needed += [member["of"] for member in body.get("members", ())]
-            if gone.intersection(needed):
-                gone.add(name)
-        if not gone:
-            return
-        questions = self.table.get("questions", [])
-        kept = [question for question in questions if not gone & {question["a"], question["b"]}]
-        if gone == set(learners) or (questions and questions[0] not in kept):
-            raise InputError(f"Nothing could be compared: {reason}.")
-        self.note(f"Left out {', '.join(name for name in learners if name in gone)}: {reason}.")
-        self.table["learners"] = {name: body for name, body in learners.items() if name not in gone}
-        if questions:
-            self.table["questions"] = kept
+    def budget_parameters(self) -> dict[str, str]:
+        """By learner, the parameter that counts its epochs, unless the user has set it."""
+        learners = self.study.learners
+        found = {name: declared(own.kind).budget_parameter for name, own in learners.items()}
+        return {name: key for name, key in found.items() if key and key not in learners[name].parameters}
+
+    def set_epochs(self, parameters: dict[str, str], epochs: int) -> None:
+        """Set those `budget_parameters` whose learners are still there."""
+        for name in parameters.keys() & self.study.learners:
+            self._set_parameters(name, self.study.learners[name].parameters | {parameters[name]: epochs})
 
     def use_pixels(self, backbone: str) -> None:
-        for body in self.table["learners"].values():
-            if body.get("features") == backbone:
-                del body["features"]
+        """Take `backbone` from the learners that can do without one."""
+        for name, own in self.study.learners.items():
+            use = declared(own.kind).backbone
+            if use and use.default is None and own.parameters.get(use.parameter) == backbone:
+                self._set_parameters(name, {key: own.parameters[key] for key in own.parameters if key != use.parameter})
+
+    def drop(self, names: Sequence[str], reason: str) -> None:
+        """Remove learners and whatever cannot do without them. The default ensemble goes on while it has two."""
+        gone, kept = set(names), {}
+        for name, own in self.study.learners.items():
+            members = [member for member in own.members if member.of not in gone]
+            enough_members = members == own.members or (self.automatic and len(members) >= 2)
+            if name in gone or own.like in gone or (own.match and own.match.learner in gone) or not enough_members:
+                gone.add(name)
+            else:
+                kept[name] = replace(own, members=members)
+        if not gone:
+            return
+        questions = [own for own in self.study.questions if gone.isdisjoint([*own.challengers, own.b])]
+        if not kept or questions[:1] != self.study.questions[:1]:
+            raise InputError(f"Nothing could be compared: {reason}.")
+        self.note(f"Left out {', '.join(name for name in self.study.learners if name in gone)}: {reason}.")
+        self.change(learners=kept, questions=questions)
 
     def check_replaceable(self) -> None:
         if self.path.exists():
@@ -84,19 +98,20 @@ class Draft:
         with replacing(self.path) as scratch:
             scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
 
+    def _set_parameters(self, name: str, parameters: dict[str, Any]) -> None:
+        self.change(learners=self.study.learners | {name: replace(self.study.learners[name], parameters=parameters)})
+
     def _text(self) -> str:
-        return tomli_w.dumps(with_none_words(self.table))
+        return tomli_w.dumps(study_table(self.study))
 
 
-def protocol_for(inputs: Inputs) -> tuple[str, dict[str, Any]]:
-    """Its name and its table, before any further fits."""
-    layout = inputs.layout
+def protocols_for(layout: Layout) -> dict[str, Protocol]:
+    """The one protocol that suits the data, by its name and before any further fits."""
     if layout.official_test.any():
-        return "test", {"kind": "fixed", "seeds": 3}
+        return {"test": Protocol("fixed", seeds=3)}
     if len(layout.labels) > KFOLD_ROWS:
-        return "holdout", {"kind": "holdout", "seeds": 3}
-    folds = possible_folds(layout)
-    return "cv", {"kind": "kfold", "folds": folds, "repeats": 1}
+        return {"holdout": Protocol("holdout", seeds=3)}
+    return {"cv": Protocol("kfold", folds=possible_folds(layout), repeats=1)}
 
 
 def possible_folds(layout: Layout) -> int:

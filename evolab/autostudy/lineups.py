@@ -1,64 +1,72 @@
 """Learner tables from a word or two, and the default line-up."""
 
 import re
-from typing import Any
 
-from evolab.backbones.pretraining import DEFAULT_BACKBONE
+from msgspec.structs import replace
+
 from evolab.errors import InputError
+from evolab.learners.registry import LEARNERS, PLAIN_VOTE, plugins, usual_members
 from evolab.study.definition.declarations import declared
+from evolab.study.definition.schema import LearnerTable, Match, Members, Question
 
-Tables = dict[str, dict[str, Any]]
-NETWORKS = ("cnn", "resnet_boosting")
-REPLICATING = ("voting", "bagging", "snapshot")
-ENSEMBLE = "ensemble"
-
-
-def default_lineup(images: bool) -> Tables:
-    """In the order in which they are run, so that the likeliest winner finishes first."""
-    features: dict[str, Any] = {"features": DEFAULT_BACKBONE} if images else {}
-    tables: Tables = {"transfer": {"kind": "transfer"}} if images else {}
-    tables["random_forest"] = {"kind": "random_forest"}
-    tables["es_mlp"] = {"kind": "es_mlp"} | features
-    if images:
-        tables["cnn"] = {"kind": "cnn"}
-    tables["xgboost"] = {"kind": "xgboost"} | features
-    return tables | {ENSEMBLE: {"kind": "greedy_ensemble", "members": list(tables), "validation_fraction": 0.25}}
+Lineup = dict[str, LearnerTable]
+"""Learners by their ids in a study."""
 
 
-def add_learner(tables: Tables, words: str, images: bool = True) -> str:
-    """Add `cnn`, `5xcnn`, `cnn+xgboost` or `stacking(cnn+xgboost)` to `tables` with its members; return its id."""
+def default_lineup(images: bool) -> Lineup:
+    """The learners that declare a place in it, in their order, so that the likeliest winner finishes first."""
+    declarations = {kind: declared(kind) for kind in [*LEARNERS, *plugins()]}
+    places = {kind: own.lineup for kind, own in declarations.items() if own.lineup and (images or not own.needs_images)}
+    lineup: Lineup = {}
+    for kind, place in sorted(places.items(), key=lambda item: item[1].order):
+        parameters = place.parameters | (place.image_parameters if images else {})
+        members = [Members(name) for name in lineup] if declarations[kind].members else []
+        lineup[place.name or kind] = LearnerTable(kind, parameters, members)
+    return lineup
+
+
+def add_learner(lineup: Lineup, words: str, images: bool = True) -> str:
+    """Add `cnn`, `5xcnn`, `cnn+xgboost` or `stacking(cnn+xgboost)` to `lineup` with its members; return its id."""
     words = words.replace(" ", "")
     wrapped = re.fullmatch(r"(\w+)\((.+)\)", words)
-    kind, inner = wrapped.groups() if wrapped else ("voting", words)
+    kind, inner = wrapped.groups() if wrapped else (PLAIN_VOTE, words)
     terms = [re.fullmatch(r"(?:(\d+)[x×*])?([A-Za-z][\w.:-]*)", term) for term in inner.split("+")]
     counted = [(int(term[1] or 1), term[2]) for term in terms if term]
     if len(counted) < len(terms) or not declared(kind).members:
         raise InputError(f"Cannot read the learner {words!r}. Write cnn, 5xcnn, cnn+xgboost or stacking(cnn+xgboost).")
-    if not wrapped and len(counted) == 1 and counted[0][0] == 1:
+    alone = not wrapped and len(counted) == 1 and counted[0][0] == 1
+    if alone:
         kind = counted[0][1]
+        counted = usual_members(kind, images) if declared(kind).members else []
+    members = [Members(add_learner(lineup, member, images), count) for count, member in counted]
+    if alone:
         name = re.sub(r"\W", "_", re.split("[.:]", kind)[-1])
-        if not declared(kind).members:
-            tables.setdefault(name, {"kind": kind})
-            return name
-        usual = "cnn" if images else "mlp"
-        counted = [(5, usual)] if kind in REPLICATING else [(1, usual), (1, "random_forest"), (1, "xgboost")]
-        members = [{"of": add_learner(tables, member), "count": count} for count, member in counted]
     else:
-        members = [{"of": add_learner(tables, member, images), "count": count} for count, member in counted]
-        name = "_".join([kind, *(f"{m['count']}x{m['of']}" if m["count"] != 1 else str(m["of"]) for m in members)])[:64]
-    tables[name] = {"kind": kind, "members": members}
+        name = "_".join([kind, *(f"{m.count}x{m.of}" if m.count != 1 else m.of for m in members)])[:64]
+    lineup.setdefault(name, LearnerTable(kind, members=members))
     return name
 
 
-def add_question(tables: Tables, first: str, second: str, images: bool) -> list[dict[str, Any]]:
-    """One question, and where a single network faces other networks, its two fair controls."""
-    a, b = add_learner(tables, first, images), add_learner(tables, second, images)
-    questions: list[dict[str, Any]] = [{"a": a, "b": b, "primary": True}]
-    rival, single = (a, b) if tables[b]["kind"] in NETWORKS else (b, a)
-    parts = [member["of"] for member in tables[rival].get("members", [])] or [rival]
-    if tables[single]["kind"] in NETWORKS and all(tables[part]["kind"] in NETWORKS for part in parts):
-        for suffix, on, how in (("size", "parameters", "of the same size"), ("compute", "compute", "trained as long")):
-            control = f"{single}_same_{suffix}"
-            tables[control] = {"like": single, "match": {"learner": rival, "on": on}}
-            questions.append({"ask": f"Does {rival} beat one {single} {how}?", "a": rival, "b": control})
+def add_question(lineup: Lineup, first: str, second: str, images: bool) -> list[Question]:
+    """One question, and where a single network faces other networks, its fair controls."""
+
+    def is_network(name: str) -> bool:
+        own = declared(lineup[name].kind)
+        return bool(own.size_parameter or own.compute_parameter)
+
+    a, b = add_learner(lineup, first, images), add_learner(lineup, second, images)
+    questions = [Question(a, b, primary=True)]
+    rival, single = (a, b) if is_network(b) else (b, a)
+    parts = [member.of for member in lineup[rival].members] or [rival]
+    if not all(map(is_network, parts)):
+        return questions
+    own = declared(lineup[single].kind)
+    controls = [
+        (own.size_parameter, f"{single}_same_size", Match(rival, "parameters"), "of the same size"),
+        (own.compute_parameter, f"{single}_same_compute", Match(rival, "compute"), "trained as long"),
+    ]
+    for parameter, control, match, how in controls:
+        if parameter:
+            lineup[control] = replace(lineup[single], like=single, match=match)
+            questions.append(Question(rival, control, ask=f"Does {rival} beat one {single} {how}?"))
     return questions

@@ -35,11 +35,13 @@ def fit(
     force: shared.Force = False,
 ) -> None:
     """Fit one learner on all the training data and save it."""
-    from evolab.autostudy.lineups import Tables, add_learner
+    from evolab.autostudy.lineups import Lineup, add_learner
     from evolab.data.load import load
     from evolab.models.fitting import fit_and_save
     from evolab.study.definition.options import Options, override_list
+    from evolab.study.definition.schema import Data, Study
     from evolab.study.definition.study_file import read_study, study_from
+    from evolab.study.definition.tabulating import study_table
 
     check_free(out, force)
     reading = shared.reading(locals())
@@ -49,9 +51,10 @@ def fit(
     if study:
         file = read_study(study, options)
     else:
-        tables = Tables()
-        learner = add_learner(tables, learner, images=load(path, **reading).images.ndim == 4)
-        file = study_from({"learners": tables}, Path("fit.toml"), options)
+        sys.path.append(str(Path.cwd()))  # for plug-ins
+        lineup = Lineup()
+        learner = add_learner(lineup, learner, images=load(path, **reading).images.ndim == 4)
+        file = study_from(study_table(Study(Data(path), lineup)), Path("fit.toml"), options)
     with writing(out, force) as scratch:
         fit_and_save(file, learner, scratch, device)
     show(f"Saved {out}. Label new samples with: evolab predict {shlex.quote(str(out))} PATH --out labels.csv")

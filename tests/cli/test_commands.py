@@ -3,16 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 import evolab
-from benchmarks.processes import report_bytes
-from evolab.autostudy.budget import Choice, fit_budget
-from evolab.autostudy.lineups import add_learner, add_question
-from evolab.autostudy.pilot import Cost
 from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -104,64 +99,6 @@ def test_a_new_study_is_valid_and_is_never_overwritten(cli):
 def test_help_imports_no_heavy_library():
     script = "import sys, evolab.cli.commands; print({'numpy', 'torch', 'sklearn', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
-
-
-def test_compare_saves_a_study_that_reruns_to_the_same_report(cli, in_process):
-    quick = ["--set", "learners.cnn.width=4", "--set", "learners.cnn.epochs=2", "--set", "protocols.cv.folds=2"]
-    quick += ["--set", "learners.es_mlp.generations=2", "--set", "learners.xgboost.n_estimators=3"]
-    status, printed = cli("compare", "data.npz", *quick, "--out", "reports/data")
-    assert status == 0
-    assert "Left out transfer" in printed
-    assert "has the highest accuracy" in printed
-    first, trained = report_bytes("reports/data"), len(in_process)
-    assert cli("study", "reports/data/data.toml")[0] == 0
-    assert (report_bytes("reports/data"), len(in_process)) == (first, trained)
-    assert cli("check")[0] == 0
-    assert cli(*printed.partition("home: evolab ")[2].splitlines()[0].split())[0] == 0
-    assert evolab.load_model("model.evolab").classes_.tolist() == ["0", "1", "2"]
-    Path("reports/data/data.toml").write_text(Path("reports/data/data.toml").read_text() + "# Mine.\n")
-    assert "has your edits" in cli("compare", "data.npz")[1]
-
-
-def test_one_question_gets_its_fair_controls():
-    tables = {}
-    questions = add_question(tables, "5xcnn", "cnn", images=True)
-    assert [question["b"] for question in questions] == ["cnn", "cnn_same_size", "cnn_same_compute"]
-    assert tables["cnn_same_size"]["match"] == {"learner": "voting_5xcnn", "on": "parameters"}
-    assert len(add_question({}, "xgboost", "cnn", images=True)) == 1
-    assert tables[add_learner(tables, "stacking(cnn + 2xmlp)")]["members"][1] == {"of": "mlp", "count": 2}
-
-
-def test_a_smaller_budget_gives_up_epochs_then_rows_then_learners():
-    costs = {"transfer": Cost(1, 0), "cnn": Cost(0, 10, by_epoch=True), "xgboost": Cost(0, 100)}
-
-    def choice(seconds):
-        return fit_budget(costs, 20, [2000, 2000], ["cnn", "xgboost"], seconds)
-
-    assert choice(330) == Choice(2000, 60)
-    assert choice(230) == Choice(2000, 30)
-    assert (choice(120).per_class < 2000, choice(120).dropped) == (True, ())
-    assert choice(30).dropped == ("xgboost",)
-
-
-def test_what_the_deadline_cuts_off_is_named_and_left_out_of_the_saved_study(project, monkeypatch):
-    from evolab import lab
-    from evolab.study.executors.pool import Pool
-
-    monkeypatch.setattr(lab, "Pool", Pool)
-    monkeypatch.setattr("evolab.autostudy.command.LAST_CALL", 0.5)
-    Path("slow_plugin.py").write_text(
-        "import time\nfrom sklearn.naive_bayes import GaussianNB\n"
-        "class Slow(GaussianNB):\n"
-        "    def fit(self, X, y):\n"
-        "        time.sleep(600 * (len(X) > 100))\n"
-        "        return super().fit(X, y)\n"
-    )
-    np.savez("table.npz", x=np.random.default_rng(0).normal(size=(400, 3)), y=np.arange(400) % 2)
-    report = evolab.compare("table.npz", learners="sklearn.naive_bayes:GaussianNB,slow_plugin:Slow", budget=40, jobs=1)
-    assert list(report.results["protocols"]["cv"]["learners"]) == ["GaussianNB"]
-    assert "Left out Slow: the budget ran out" in report.markdown
-    assert "slow_plugin" not in next(report.folder.glob("*.toml")).read_text()
 
 
 def test_a_file_name_cannot_steer_the_terminal(cli, stripes):

@@ -28,10 +28,24 @@ class Options(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def arguments(self) -> list[str]:
         words = ["--data", self.data] if self.data else []
-        words += ["--quick"] * self.quick + ["--confirm"] * self.confirm
-        words += ["--only", ",".join(self.only)] if self.only else []
-        words += [word for change in self.set for word in ("--set", change)]
-        return words + (["--seed", str(self.seed)] if self.seed is not None else [])
+        if self.quick:
+            words.append("--quick")
+        if self.confirm:
+            words.append("--confirm")
+        if self.only:
+            words += ["--only", ",".join(self.only)]
+        for change in self.set:
+            words += ["--set", change]
+        if self.seed is not None:
+            words += ["--seed", str(self.seed)]
+        return words
+
+    def extended(self, protocol: str, rounds: dict[str, int]) -> "Options":
+        """With a `--set` that gives these learners of `protocol` that many repeats, seeds or draws."""
+        key = f"protocols.{protocol}.extended"
+        counts = ",".join(f"{name}={count}" for name, count in rounds.items())
+        others = [change for change in self.set if not change.strip().startswith(key)]
+        return msgspec.structs.replace(self, set=[*others, f"{key}={{{counts}}}"])
 
     def unextended(self) -> "Options":
         """Without the further fits that `--until-decided` records, which make no other experiment of a study."""

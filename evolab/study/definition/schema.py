@@ -71,6 +71,7 @@ class LearnerTable(Struct, frozen=True):
     match: Match | None = None
     tune: dict[str, Any] | None = None
     published: Fraction | Literal[1] | dict[str, float] | None = None
+    like: str | None = None  # the learner whose settings it started from; the other fields include them
 
 
 class Question(Struct, frozen=True):
@@ -203,7 +204,7 @@ def _entry(name: str, learners: dict[str, dict[str, Any]]) -> LearnerTable:
     ]
     if own.get("match", NULL) not in NONE_WORDS:
         own["match"] = _section(Match, own["match"], f"{where}.match")
-    return _section(LearnerTable, own | {"parameters": body}, where)
+    return _section(LearnerTable, own | {"parameters": body, "like": learners[name].get("like")}, where)
 
 
 def _inherited(name: str, learners: dict[str, dict[str, Any]], heirs: tuple[str, ...]) -> dict[str, Any]:
@@ -226,11 +227,10 @@ def _check_references(study: Study) -> None:
             if name not in study.learners:
                 raise unknown(f"learner in {where}", name, study.learners)
 
-    if not study.learners:
-        raise InputError("The study has no learner. Add a table such as [learners.cnn].")
     for name, entry in study.learners.items():
         check(f"learners.{name}.members", *(members.of for members in entry.members))
-        check(f"learners.{name}.match", *([entry.match.learner] if entry.match else []))
+        if entry.match:
+            check(f"learners.{name}.match", entry.match.learner)
     for name, protocol in study.protocols.items():
         check(f"protocols.{name}.learners", *protocol.learners or ())
         check(f"protocols.{name}.extended", *protocol.extended)
@@ -240,8 +240,10 @@ def _check_references(study: Study) -> None:
             raise unknown(f"protocol in questions.{index}", question.protocol, study.protocols)
         if question.b in question.challengers:
             raise InputError(f"questions.{index} compares {question.b} with itself.")
-        for a in {*question.challengers} - {a for _, a in study.pairs(question)}:
-            raise InputError(f"questions.{index}: no protocol of this question runs both {a} and {question.b}.")
+        compared = {a for _, a in study.pairs(question)}
+        for a in question.challengers:
+            if a not in compared:
+                raise InputError(f"questions.{index}: no protocol of this question runs both {a} and {question.b}.")
     primary = [pair for question in study.questions if question.primary for pair in study.pairs(question)]
     if len(primary) > 1:
         raise InputError("Only one comparison can be primary: one question, with one `a`, one protocol and one size.")

@@ -4,9 +4,11 @@ import copy
 import os
 import sys
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from evolab.errors import InputError, unknown
 from evolab.fingerprints import PACKAGE
@@ -38,6 +40,15 @@ class StudyFile:
         beside = Path(os.path.normpath(self.folder / Path(path).expanduser()))
         return str(beside) if beside.exists() else path
 
+    def extended(self, protocol: str, rounds: dict[str, int]) -> "StudyFile":
+        """The same study with these repeats, seeds or draws by learner, as the command in its report will read it."""
+        rounds = {name: rounds[name] for name in self.study.learners if name in rounds}
+        changed = msgspec.structs.replace(self.study.protocols[protocol], extended=rounds)
+        study = msgspec.structs.replace(self.study, protocols=self.study.protocols | {protocol: changed})
+        table = copy.deepcopy(self.table)
+        table.setdefault("protocols", {}).setdefault(protocol, {})["extended"] = rounds
+        return replace(self, table=table, study=study, options=self.options.extended(protocol, rounds))
+
     def make_plugins_importable(self) -> None:
         sys.path.extend(folder for folder in (str(self.folder), str(Path.cwd())) if folder not in sys.path)
 
@@ -53,9 +64,12 @@ def read_study(source: str | Path, options: Options | None = None) -> StudyFile:
     path = find_study(str(source))
     table = _read_table(path, ())
     try:
-        return study_from(table, path, options, str(source))
+        file = study_from(table, path, options, str(source))
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
+    if not file.study.learners:
+        raise InputError(f"{path.name}: The study has no learner. Add a table such as [learners.cnn].")
+    return file
 
 
 def study_from(table: dict[str, Any], path: Path, options: Options, source: str = "") -> StudyFile:

@@ -156,7 +156,8 @@ def with_backbone(backbone):
     from evolab.autostudy.lineups import add_learner
 
     def add(tables, name, images):
-        tables[add_learner(tables, name, images)] |= {"backbone": backbone} if name == "transfer" else {}
+        if add_learner(tables, name, images) == "transfer":
+            tables[name].parameters["backbone"] = backbone
 
     return add
 
