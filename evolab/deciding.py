@@ -3,16 +3,13 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import mean
 
 from evolab.errors import InputError
-from evolab.report.advice import outlook
-from evolab.report.analysis import Analysis, analyse
+from evolab.report.analysis import Answer, analyse
 from evolab.report.collect import collect
 from evolab.report.markup import listing
-from evolab.stats.comparison import Comparison
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.schema import table_of
 from evolab.study.executors.jobs import Executor
@@ -83,13 +80,15 @@ def why_it_stopped(run: Run, cut_short: list[str]) -> str:
     if cut_short:
         return f"The budget ended while more fits could still have changed {listing(cut_short)}."
     analysis, reasons = analyse(collect(run)), Counter[str]()
-    for protocol, a, b, comparison, _ in _comparisons(analysis):
-        if comparison.verdict != "undecided":
+    for row in analysis.rows:
+        if row.comparison is None:
+            continue
+        if row.comparison.verdict != "undecided":
             reasons["decided"] += 1
-        elif _is_imported(run, a, b):
+        elif _is_imported(run, row):
             reasons["of imported predictions, which evolab cannot fit"] += 1
-        elif outlook(analysis, protocol, a, b, comparison).exhausted:
-            reasons[f"at the most {ROUNDS[run.protocols[protocol].kind]} that evolab adds on this data"] += 1
+        elif analysis.outlook(row).exhausted:
+            reasons[f"at the most {ROUNDS[run.protocols[row.protocol].kind]} that evolab adds on this data"] += 1
         else:
             reasons["in need of more images rather than more fits"] += 1
     if reasons.keys() <= {"decided"}:
@@ -101,27 +100,18 @@ def why_it_stopped(run: Run, cut_short: list[str]) -> str:
 def open_questions(run: Run) -> list[OpenQuestion]:
     """The most urgent first: the primary question, then the undecided ones, then those likeliest to get a verdict."""
     analysis, ranked = analyse(collect(run)), []
-    for protocol, a, b, comparison, primary in _comparisons(analysis):
-        forecast = outlook(analysis, protocol, a, b, comparison)
-        if forecast.open and not _is_imported(run, a, b):
-            question = OpenQuestion(table_of(protocol), a, b, forecast.rounds, forecast.next_rounds)
-            ranked.append(((primary, comparison.verdict == "undecided", forecast.best_chance), question))
+    for row in analysis.rows:
+        if row.comparison is None or _is_imported(run, row):
+            continue
+        forecast = analysis.outlook(row)
+        if forecast.open:
+            question = OpenQuestion(table_of(row.protocol), row.a, row.b, forecast.rounds, forecast.next_rounds)
+            ranked.append(((row.primary, row.comparison.verdict == "undecided", forecast.best_chance), question))
     return [question for _, question in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _is_imported(run: Run, *learners: str) -> bool:
-    return any(part.kind == IMPORTED for name in learners for part in run.specs[name].walk())
-
-
-def _comparisons(analysis: Analysis) -> Iterator[tuple[str, str, str, Comparison, bool]]:
-    """The study's own. One without questions asks which learner is best."""
-    for answer in analysis.answers:
-        if answer.comparison:
-            yield answer.protocol, answer.a, answer.question.b, answer.comparison, answer.question.primary
-    for protocol, board in analysis.protocols.items():
-        if board.winner and protocol in analysis.contests:
-            for rival, comparison in board.winner.comparisons.items():
-                yield protocol, board.winner.best, rival, comparison, False
+def _is_imported(run: Run, row: Answer) -> bool:
+    return any(part.kind == IMPORTED for name in (row.a, row.b) for part in run.specs[name].walk())
 
 
 def _affordable(run: Run, questions: list[OpenQuestion], seconds: float) -> Rounds:

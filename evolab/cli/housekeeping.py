@@ -31,8 +31,9 @@ def inspect(
     """Show what was read, skipped, duplicated and grouped."""
     from evolab.data.audit.findings import Related, audit
     from evolab.data.load import load
-    from evolab.report.inspection.audit_text import groupings, inspection, inspection_lines
+    from evolab.report.inspection.audit_text import inspection, inspection_lines
     from evolab.report.inspection.example_sheet import write_example_sheet
+    from evolab.study.inputs import Inputs
 
     reading = shared.reading(locals())
     if examples and examples.suffix.lower() != ".png":
@@ -45,7 +46,7 @@ def inspect(
     if examples:
         copies = [Related("they are copies of one picture", found.duplicates)] if found.duplicates else []
         with writing(examples, force) as scratch:
-            write_example_sheet(dataset, groupings(dataset, found) + copies, scratch)
+            write_example_sheet(dataset, Inputs(dataset, found).groupings + copies, scratch)
     facts = inspection(dataset, found)
     show(json.dumps(facts, indent=1) if as_json else "\n".join(inspection_lines(facts)))
 

@@ -80,6 +80,9 @@ class Plot:
 class ResultTable:
     """A table that a fit may leave in `tables_`, and how a report shows it.
 
+    A report keeps each cell's mean over the splits, and draws a band of one standard deviation around each line. It
+    leaves out a column named "seconds", since times vary between runs.
+
     Parameters:
         name: Its key in `tables_`.
         caption (default ''): The report prints the table under this caption. Without one, it is not printed.

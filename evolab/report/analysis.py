@@ -1,6 +1,7 @@
 """Scores, intervals and verdicts, computed from a report's evidence."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,9 +12,11 @@ from evolab.stats.comparison import Comparison, Winner, compare, winner
 from evolab.stats.design import Design, Results
 from evolab.stats.intervals import Interval, estimate
 from evolab.stats.metrics import scores
+from evolab.stats.outlook import Outlook
 from evolab.study.definition.schema import Question, table_of
 from evolab.study.identity.revisions import BALANCING
-from evolab.study.protocols.kinds import ROUNDS
+from evolab.study.protocols.draws import most_draws
+from evolab.study.protocols.kinds import MOST_ROUNDS
 from evolab.study.protocols.seal import CONFIRM
 
 SCHEMES: dict[str, Literal["seeds", "draws", "folds"]] = {"kfold": "folds", "duplicated": "folds", "draws": "draws"}
@@ -23,6 +26,8 @@ CHEAPER = 0.7  # share of the operations at which a near tie goes to the cheaper
 
 @dataclass(frozen=True)
 class Standing:
+    """One learner's scores under one protocol."""
+
     accuracy: Interval
     lead: Interval  # of the metric that the report leads with
     scores: dict[str, float]
@@ -30,17 +35,25 @@ class Standing:
     rounds: int  # the repeats, seeds or draws that it ran
     seen: float | None  # accuracy on leaked test rows, where there are any
     unseen: float | None
-    overall: float
+    overall: float  # accuracy on all test rows, leaked or not
 
 
 @dataclass(frozen=True)
 class Answer:
-    question: Question
+    """A comparison that a question asks for or, in a study without questions, of the best with another learner."""
+
+    question: Question | None
     protocol: str
     a: str
+    b: str
     metric: str
     margin: float
     comparison: Comparison | None  # None where a side has no result
+
+    @property
+    def primary(self) -> bool:
+        """Whether it answers the study's primary question."""
+        return self.question is not None and self.question.primary
 
 
 @dataclass(frozen=True)
@@ -55,25 +68,44 @@ class Leaderboard:
     standings: dict[str, Standing]
     winner: Winner | None
 
-    @property
-    def leaks(self) -> bool:
-        return self.facts.kind == "duplicated"
-
-    @property
+    @cached_property
     def digits(self) -> int:
         """The decimals that a score in per cent deserves."""
         return digits_for(len(np.unique(self.design.rows)))
 
     def beats_baseline(self, learner: str) -> bool:
+        """Whether the learner's whole interval lies above the baseline."""
         return self.standings[learner].lead.low > self.baseline
 
 
 @dataclass(frozen=True)
 class Analysis:
+    """The scores and verdicts of a report, which its sections put into words."""
+
     evidence: Evidence
-    metric: str
+    metric: str  # the one that the report leads with
     protocols: dict[str, Leaderboard]
-    answers: list[Answer]
+    answers: list[Answer]  # to the study's questions, in its order
+
+    @cached_property
+    def rows(self) -> list[Answer]:
+        """The comparisons that the report shows. Without questions, they set the best against each other learner.
+
+        The primary question comes first, and the sizes of a learning curve stay together for each pair of learners.
+        """
+        if not self.answers:
+            return [
+                Answer(None, protocol, board.winner.best, rival, self.metric, lead.margin, lead)
+                for protocol, board in self.protocols.items()
+                if board.winner and protocol in self.ranked
+                for rival, lead in board.winner.comparisons.items()
+            ]
+
+        def pair(answer: Answer) -> tuple[Question | None, str, str]:
+            return answer.question, table_of(answer.protocol), answer.a
+
+        pairs = [pair(answer) for answer in self.answers]
+        return sorted(self.answers, key=lambda answer: (not answer.primary, pairs.index(pair(answer))))
 
     @property
     def points(self) -> dict[str, list[str]]:
@@ -84,10 +116,9 @@ class Analysis:
         return points
 
     @property
-    def contests(self) -> list[str]:
-        """The protocols under which a study without questions asks for its best learner: of a curve, the largest."""
-        largest = [points[-1] for points in self.points.values()]
-        return [] if self.answers else [protocol for protocol in largest if self.protocols[protocol].winner]
+    def ranked(self) -> list[str]:
+        """The protocols that have a best learner. Of a learning curve, only the largest size counts."""
+        return [points[-1] for points in self.points.values() if self.protocols[points[-1]].winner]
 
     @property
     def noun(self) -> str:
@@ -100,7 +131,8 @@ class Analysis:
 
     def per_class(self, sizes: list[int]) -> str:
         """Such as "5 and 10 images a class"."""
-        return f"{listing((f'{size:,}' for size in sizes), most=99)} {self.noun}{'' if sizes == [1] else 's'} a class"
+        noun = self.noun if sizes == [1] else f"{self.noun}s"
+        return f"{listing((f'{size:,}' for size in sizes), most=99)} {noun} a class"
 
     def summary(self) -> dict[str, Any]:
         """The "protocols" of results.json."""
@@ -113,7 +145,8 @@ class Analysis:
                 "beats_baseline": board.winner and board.beats_baseline(board.winner.best),
                 "learners": {name: self._figures(board.standings[name]) for name in board.facts.learners},
                 "comparisons": [
-                    {"a": answer.a, "b": answer.question.b, "metric": answer.metric} | _stated(answer.comparison)
+                    {"a": answer.a, "b": answer.b, "metric": answer.metric}
+                    | {name: getattr(answer.comparison, name) for name in STATED}
                     for answer in self.answers
                     if answer.protocol == protocol and answer.comparison
                 ],
@@ -136,6 +169,20 @@ class Analysis:
         tied = [name for name, lead in rivals if lead.verdict != "better" and lead.difference <= study.margin]
         return next(filter(preferable, tied), best)
 
+    def outlook(self, answer: Answer) -> Outlook:
+        """What more fits or images would do for an answer that has a comparison."""
+        assert answer.comparison
+        board, study, table = self.protocols[answer.protocol], self.evidence.study, table_of(answer.protocol)
+        rounds = min(board.standings[name].rounds for name in (answer.a, answer.b))
+        if board.facts.kind == "sealed":
+            return Outlook(answer.comparison, rounds, rounds)
+        most = max(rounds, MOST_ROUNDS[board.facts.rounds_setting])
+        if board.facts.kind != "draws":
+            return Outlook(answer.comparison, rounds, most)
+        largest = self.evidence.record.protocols[study.points_of(table)[-1]].train_sizes[0]
+        possible = most_draws(study, table, self.evidence.layout, most)
+        return Outlook(answer.comparison, rounds, most, possible, largest / board.facts.test_sizes[rounds - 1])
+
     def _figures(self, standing: Standing) -> dict[str, Any]:
         figures = standing.scores | {"accuracy": asdict(standing.accuracy), "runs": standing.runs}
         figures["rounds"] = standing.rounds
@@ -145,11 +192,8 @@ class Analysis:
         return figures
 
 
-def _stated(comparison: Comparison) -> dict[str, Any]:
-    return {name: getattr(comparison, name) for name in STATED}
-
-
 def analyse(evidence: Evidence) -> Analysis:
+    """Score every learner under every protocol, and answer the study's questions."""
     study = evidence.study
     metric = lead_metric(evidence)
     protocols = {name: _leaderboard(evidence, name, metric) for name in evidence.record.protocols}
@@ -166,19 +210,20 @@ def analyse(evidence: Evidence) -> Analysis:
         if a in results and question.b in results:
             design = protocols[protocol].design
             comparison = compare(design, results[a], results[question.b], asked_metric, margin, family)
-        answers.append(Answer(question, protocol, a, asked_metric, margin, comparison))
+        answers.append(Answer(question, protocol, a, question.b, asked_metric, margin, comparison))
     return Analysis(evidence, metric, protocols, answers)
 
 
-def rounds_of(evidence: Evidence, protocol: str, learner: str) -> int:
+def _rounds_of(evidence: Evidence, protocol: str, learner: str) -> int:
     """The repeats, seeds or draws that a learner ran."""
     facts = evidence.record.protocols[protocol]
-    common = int(facts.settings[ROUNDS.get(facts.kind, "seeds")])
+    common = int(facts.settings[facts.rounds_setting])
     table = evidence.study.protocols.get(table_of(protocol))
     return max(common, table.extended.get(learner, 0)) if table and facts.kind != "sealed" else common
 
 
 def lead_metric(evidence: Evidence) -> str:
+    """The metric that the report leads with, and by which it ranks the learners."""
     return evidence.study.metric_for(evidence.record.data.imbalanced)
 
 
@@ -214,7 +259,7 @@ def _leaderboard(evidence: Evidence, protocol: str, metric: str) -> Leaderboard:
             accuracy if metric == "accuracy" else estimate(design, splits, metric),
             scores(design, splits),
             len(right),
-            rounds_of(evidence, protocol, name),
+            _rounds_of(evidence, protocol, name),
             float(right[:, leaked].mean()) if leaked.any() else None,
             float(right[:, ~leaked].mean()) if not leaked.all() else None,
             float(right.mean()),
@@ -223,5 +268,5 @@ def _leaderboard(evidence: Evidence, protocol: str, metric: str) -> Leaderboard:
     counts = np.bincount(design.truth)
     baseline = counts.max() / counts.sum() if metric == "accuracy" else 1 / np.count_nonzero(counts)
     ranked = {name: results[name] for name in standings}
-    best = winner(design, ranked, metric, evidence.study.margin) if results and facts.kind != "duplicated" else None
+    best = winner(design, ranked, metric, evidence.study.margin) if results and not facts.leaks else None
     return Leaderboard(facts, design, results, float(leaks.mean()), float(baseline), standings, best)

@@ -9,7 +9,6 @@ from evolab.study.definition.nones import NULL, WORD
 
 Change = tuple[str, Any, Any]
 """A dotted key, the old value and the new one. None stands for absent."""
-SHOWN = 5
 
 
 def changes(old: Any, new: Any, path: str = "") -> Iterator[Change]:
@@ -38,10 +37,10 @@ def new_revision(part: str, revision: int, record: Record) -> str:
     return f"{part} has revision {revision} here, and had {record.revision_of(part)} in evolab {record.evolab}"
 
 
-def some(keys: list[str]) -> str:
-    """The first few keys, and how many more there are."""
-    shown = ", ".join(keys[:SHOWN])
-    return f"{shown} and {len(keys) - SHOWN} more" if len(keys) > SHOWN else shown
+def some(names: list[str], most: int = 5, total: int | None = None) -> str:
+    """The first `most` names, and how many more there are, in `names` or of a `total`."""
+    shown, more = ", ".join(names[:most]), (total or len(names)) - most
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def _spelled_alike(value: Any) -> Any:

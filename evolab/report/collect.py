@@ -1,5 +1,7 @@
 """From a finished run to the evidence that its report keeps."""
 
+import dataclasses
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -99,7 +101,7 @@ def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:
         if facts.kind == "fixed":
             rows |= set(tests[name][0][leaks[name][0]][:LISTED].tolist())
     names = {row: dataset.names[row] for row in sorted(rows)}
-    return Evidence(replace(record, names=names), evidence.layout, tests, leaks, evidence.outcomes, evidence.identities)
+    return dataclasses.replace(evidence, record=replace(record, names=names))
 
 
 def splits_digest(splits: Splits) -> str:

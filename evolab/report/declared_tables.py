@@ -81,7 +81,7 @@ def plot_fault(plot: Plot, table: Table) -> str:
             return f"it has no column {name!r}"
         if plot.kind == "pixels" and not _is_image(table[name]):
             return f"its column {name!r} does not hold rows of numbers"
-        if plot.kind != "pixels" and not _is_numeric(table[name]):
+        if plot.kind != "pixels" and not _is_numeric([*table[name], *table.get(name + SPREAD, ())]):
             return f"its column {name!r} does not hold numbers"
     return "it has no column of settings" if plot.kind == "grid" and len(table) < 2 else ""
 

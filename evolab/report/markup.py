@@ -72,6 +72,11 @@ def unit(metric: str) -> str:
     return "nats" if metric == "log_loss" else "points"
 
 
+def scale(metric: str) -> int:
+    """The factor that turns a difference in this metric into its `unit`."""
+    return 1 if metric == "log_loss" else 100
+
+
 def level(share: float) -> str:
     """An interval's level, such as "99.38%"."""
     return f"{100 * share:.4g}%"
@@ -119,4 +124,6 @@ def extent(samples: int, shape: Sequence[int]) -> str:
 
 def plural(number: int, noun: str) -> str:
     """Such as "1 class" or "2 classes"."""
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}es" if noun.endswith("s") else f"{number:,} {noun}s"

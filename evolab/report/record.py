@@ -19,10 +19,11 @@ from evolab.report.identities import Identities
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition.options import Options
 from evolab.study.definition.schema import Study, parse_study
+from evolab.study.protocols.kinds import ROUNDS
 from evolab.study.protocols.layout import Layout
 
 FORMAT = 3
-RESULTS = "results.json"
+README, RESULTS = "README.md", "results.json"
 ROWS = "predictions/rows.npz"
 IDENTITIES = "predictions/identities.npz"
 FLAT_DEPTH, FLAT_LENGTH = 4, 500  # so that a learner's scores, or a comparison, are one line of results.json
@@ -87,6 +88,16 @@ class ProtocolFacts(Struct, frozen=True):
     test_sizes: list[int]
     learners: dict[str, LearnerFacts]
     failures: dict[str, Failed]
+
+    @property
+    def leaks(self) -> bool:
+        """Whether it tests on copies of its training images, on purpose."""
+        return self.kind == "duplicated"
+
+    @property
+    def rounds_setting(self) -> str:
+        """The setting that gives it more fits: "repeats", "seeds" or "draws"."""
+        return ROUNDS.get(self.kind, "seeds")
 
 
 class Record(Struct, frozen=True):

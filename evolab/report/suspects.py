@@ -36,7 +36,7 @@ def suspects(evidence: Evidence) -> list[Suspect]:
     """Those of the learner that is best by the study's metric, surest first."""
     judges = []
     for protocol, facts in evidence.record.protocols.items():
-        if facts.kind != "duplicated":
+        if not facts.leaks:
             design, learners = scored(evidence, protocol)
             judges += [
                 (scores(design, own)[lead_metric(evidence)], name, design, own) for name, own in learners.items()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evolab.report.folder.placement import INCOMPLETE
-from evolab.report.record import read_results
+from evolab.report.record import README, read_results
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Report:
     @property
     def markdown(self) -> str:
         """The text of README.md, which is the report that people read. Its links are relative to `folder`."""
-        return (self.folder / "README.md").read_text("utf-8")
+        return (self.folder / README).read_text("utf-8")
 
     @property
     def failures(self) -> dict[str, str]:

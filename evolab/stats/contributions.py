@@ -16,7 +16,6 @@ class Contributions:
     value: float
     cells: np.ndarray  # how far each unit moves `value` in each split that tests it; see `Design.cells`
     weight: np.ndarray  # each unit's share of the score; sums to 1
-    hits: np.ndarray  # the part of its weight that each unit got right
 
     @property
     def observations(self) -> float:
@@ -32,19 +31,17 @@ def contributions(design: Design, results: Results, metric: str) -> Contribution
     counts = tally(design, pooled)
     by_replica = replica_scores(design, pooled, counts)[metric]
 
-    right = pooled.predicted == design.truth
     weight = np.full(len(design.rows), 1 / len(design.rows))
     if metric in ("balanced_accuracy", "macro_f1"):
         weight = 1 / (counts.true[design.truth] * np.count_nonzero(counts.true))
     if metric == "macro_f1":
         influence = _f1_influence(design.truth, pooled.predicted, counts)
     else:
-        by_row = pooled.loss.astype(np.float64) if metric == "log_loss" else right
+        by_row = pooled.loss.astype(np.float64) if metric == "log_loss" else pooled.predicted == design.truth
         influence = weight * (by_row - by_replica[:, None])
     value = float(by_replica.mean())
     influence += weight * (by_replica[:, None] - value)
-    hits = weight * right.mean(axis=0)
-    return Contributions(value, design.sum_by_cell(influence), design.sum_by_unit(weight), design.sum_by_unit(hits))
+    return Contributions(value, design.sum_by_cell(influence), design.sum_by_unit(weight))
 
 
 def _f1_influence(truth: np.ndarray, predicted: np.ndarray, counts: Tally) -> np.ndarray:

@@ -39,21 +39,26 @@ class Tally(NamedTuple):
 
     @property
     def precision(self) -> np.ndarray:
+        """The share of each class's predictions that are right."""
         return self.hits / self.called.clip(min=1)
 
     @property
     def recall(self) -> np.ndarray:
+        """The share of each class's images that are found."""
         return self.hits / self.true.clip(min=1)
 
     @property
     def f1(self) -> np.ndarray:
+        """The harmonic mean of each class's precision and recall."""
         return 2 * self.hits / (self.called + self.true).clip(min=1)
 
     def macro(self, by_class: np.ndarray) -> np.ndarray:
+        """Each replica's mean of `by_class`, over the classes that have test images."""
         return by_class[:, self.true > 0].mean(axis=1)
 
 
 def tally(design: Design, pooled: Outcomes) -> Tally:
+    """Count the outcomes that `design.pooled` gives, class by class."""
     return Tally(
         hits=_binned(pooled.predicted, design.classes, pooled.predicted == design.truth),
         called=_binned(pooled.predicted, design.classes),
@@ -72,6 +77,7 @@ def replica_scores(design: Design, pooled: Outcomes, counts: Tally) -> dict[str,
 
 
 def scores(design: Design, results: Results) -> dict[str, float]:
+    """`METRICS`, top-5 accuracy, macro precision and recall, and the expected calibration error, by name."""
     design = design.first(len(results))
     pooled = design.pooled(results)
     counts = tally(design, pooled)
@@ -94,6 +100,7 @@ def confusion(design: Design, results: Results) -> np.ndarray:
 
 
 def per_class(design: Design, results: Results) -> PerClass:
+    """Each class's precision, recall and F1, as means over the replicas."""
     design = design.first(len(results))
     counts = tally(design, design.pooled(results))
     support = np.bincount(design.labels[np.unique(design.rows)], minlength=design.classes)
@@ -101,6 +108,7 @@ def per_class(design: Design, results: Results) -> PerClass:
 
 
 def reliability(design: Design, results: Results) -> Reliability:
+    """How often the learner is right at each level of its confidence."""
     design = design.first(len(results))
     confidence, hits, images = (sums.sum(axis=0) for sums in _confidence_bins(design, design.pooled(results)))
     held = images > 0

@@ -18,7 +18,7 @@ STRICTER = 20  # a firm verdict stands with the luck that more fits would remove
 MOST_WIDENING = 3.0  # which that may cause; three fits would otherwise never rule out even a hopeless learner
 PRIOR = 2.0  # the variance of the true gaps behind open questions, in variances of their estimates
 MOST_IMAGES = 1000  # times those at hand; no advice goes beyond
-MOST_ROUNDS = 1000  # that a study file takes
+ROUNDS_LIMIT = 1000  # that a study file takes
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Outlook:
             Remedy(rounds, images) for images in factors for rounds in (self.rounds, *self._more_rounds(self.most))
         )
         # Where the fits' luck is too large for the usual most, they grow in step with the images.
-        scaled = ((min(MOST_ROUNDS, round(self.rounds * factor)), factor) for factor in factors)
+        scaled = ((min(ROUNDS_LIMIT, round(self.rounds * factor)), factor) for factor in factors)
         beyond = (Remedy(rounds, factor + self.shrinkage * (rounds - self.rounds)) for rounds, factor in scaled)
         return next((each for each in chain(usual, beyond) if self.chance(each.rounds, each.images) >= LIKELY), None)
 

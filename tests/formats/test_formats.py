@@ -54,7 +54,7 @@ def test_a_stored_report_and_its_study_open_whole(stored):
 @each(STORED)
 def test_an_untouched_report_passes_however_today_words_it_and_bounds_it(stored, cli, monkeypatch):
     assert cli("check", stored)[0] == 0
-    monkeypatch.setattr(finding, "sentences", lambda analysis, rows: ["Another sentence."])
+    monkeypatch.setattr(finding, "sentences", lambda analysis: ["Another sentence."])
     monkeypatch.setattr(Luck, "radius", lambda luck, level: 0.123)
     assert cli("check", stored)[0] == 0
     assert cli("check", stored, "--strict")[0] == 1

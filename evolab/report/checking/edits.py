@@ -10,9 +10,8 @@ from evolab.report.changes import changes, close, some
 from evolab.report.folder.contents import Rendering, curve_files, derive, file_digest, part_digests
 from evolab.report.format1.figures import edited_figures
 from evolab.report.format1.phrases import edited_lines
-from evolab.report.record import FORMAT, RESULTS, Evidence
+from evolab.report.record import FORMAT, README, RESULTS, Evidence
 
-README = "README.md"
 EVIDENCE_FOLDERS = ("predictions/", "pictures/")
 
 

@@ -32,7 +32,7 @@ class Side:
 
     def leaks(self, protocol: str) -> bool:
         """Whether the protocol tests on training images on purpose."""
-        return self.evidence.record.protocols[protocol].kind == "duplicated"
+        return self.evidence.record.protocols[protocol].leaks
 
     def tested(self, protocol: str) -> dict[str, Tested]:
         """Each learner's results, without the test images that it had trained on."""

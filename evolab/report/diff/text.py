@@ -89,8 +89,9 @@ def _scores(review: Review, protocol: str) -> Iterator[str]:
         yield f"The scores of {listing(map(code, names))} {basis}" if len(bases) > 1 else f"The scores {basis}"
     if review.is_leaky(protocol):
         yield "This protocol tests on training images. Those are left out here, since they would hide a loss."
-    if moves := [f"- {code(name)} {move}" for name, pair in changed.items() if (move := _classes(review, pair))]:
-        yield "Largest changes of recall by class, in points and untested:\n\n" + "\n".join(moves)
+    moves = {name: _classes(review, pair) for name, pair in changed.items()}
+    if lines := [f"- {code(name)} {move}" for name, move in moves.items() if move]:
+        yield "Largest changes of recall by class, in points and untested:\n\n" + "\n".join(lines)
     if same := [name for name in pairs if name not in changed]:
         yield f"The same predictions as before: {listing(map(code, same))}."
 
@@ -100,11 +101,10 @@ def _basis(pair: Pair, row: str) -> str:
     before, after = (plural(len(side.images), row) for side in (pair.old, pair.new))
     if pair.common == "nothing":
         return f"are not paired: the old one is on {before} and the new one on {after}, as each report tested."
+    shared = f"are on the {after} that both reports tested"
     if pair.common == "splits":
-        return f"are on the {after} that both reports tested, in the same {plural(len(pair.new.results), 'fit')}."
-    return (
-        f"are on the {after} that both reports tested. The splits differ, so the interval allows for the luck of both."
-    )
+        return f"{shared}, in the same {plural(len(pair.new.results), 'fit')}."
+    return f"{shared}. The splits differ, so the interval allows for the luck of both."
 
 
 def _classes(review: Review, pair: Pair) -> str:

@@ -16,7 +16,7 @@ from evolab.report.page.blocks import Chart, charts_in, markdown
 from evolab.report.page.readme import readme
 from evolab.report.page.summary import summarise
 from evolab.report.page.svg import drawn
-from evolab.report.record import FORMAT, RESULTS, Evidence, Record, rounded, to_json
+from evolab.report.record import FORMAT, README, RESULTS, Evidence, Record, rounded, to_json
 from evolab.study.progress import say
 from evolab.study.runner import Run
 
@@ -46,7 +46,7 @@ def derive(evidence: Evidence) -> Rendering:
     summary = summarise(analysis)
     blocks = list(readme(analysis, summary))
     charts = [replace(chart, data=rounded(chart.data, 4)) for chart in charts_in(blocks)]
-    texts = {"README.md": f"{markdown(blocks)}\n".encode(), ".gitattributes": ATTRIBUTES} | curve_files(evidence.record)
+    texts = {README: f"{markdown(blocks)}\n".encode(), ".gitattributes": ATTRIBUTES} | curve_files(evidence.record)
     results = {
         "format": FORMAT,
         "study": evidence.record.study,

@@ -12,7 +12,7 @@ import msgspec
 from evolab.errors import InputError
 from evolab.folders import numbered
 from evolab.report.markup import listing
-from evolab.report.record import RESULTS, Record, read_results, record_of
+from evolab.report.record import README, RESULTS, Record, read_results, record_of
 from evolab.study.definition.options import Options
 from evolab.study.definition.study_file import StudyFile, find_study
 from evolab.study.identity.revisions import PARTS, SEAL
@@ -67,9 +67,10 @@ def variant(folder: Path, options: Options, stand_in: str | None = None) -> Path
 
 
 def check_usable(folder: Path, force: bool) -> None:
+    """Raise `InputError` if a report cannot be written to `folder` without harm to another file."""
     if any(path.is_file() for path in (folder, *folder.parents)):
         raise InputError(f"{folder} cannot be a report folder: a file is in its way.")
-    for name in (RESULTS, "README.md"):
+    for name in (RESULTS, README):
         if not force and (folder / name).exists() and held_record(folder) is None:
             raise InputError(f"{folder / name} is damaged, as by a merge conflict, or is not evolab's. {ADVICE}")
 
@@ -90,14 +91,17 @@ def sparing(folder: Path, failed: Collection[str], left_out: Collection[str] = (
 
 
 def incomplete_folder(folder: Path) -> Path:
+    """Where a run goes that has fewer results than the report in `folder`."""
     return sibling(folder, folder.resolve().name + INCOMPLETE)
 
 
 def sibling(folder: Path, name: str) -> Path:
+    """The path `name` beside `folder`, which may also be "." or end in ".."."""
     return Path(os.path.normpath(folder / ".." / name))
 
 
 def study_source(folder: Path, record: Record) -> str:
+    """The report's study file: the one that is saved in its folder, or else the one that it was run from."""
     beside = folder / Path(record.source).name
     return str(beside) if beside.is_file() else record.source
 
@@ -109,6 +113,7 @@ def is_scratch(folder: Path) -> bool:
 
 
 def held_record(folder: Path) -> Record | None:
+    """The record of the report in `folder`, or None if there is none that can be read."""
     with suppress(InputError, msgspec.ValidationError, LookupError, TypeError, AttributeError):
         return record_of(read_results(folder))
     return None

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from evolab.errors import InputError
-from evolab.report.checking.edits import README, edited_rendering
+from evolab.report.checking.edits import edited_rendering
 from evolab.report.folder.placement import sibling
-from evolab.report.record import read_evidence, read_results
+from evolab.report.record import README, read_evidence, read_results
 from evolab.study.progress import say
 
 REPLACED = ".replaced"

@@ -11,7 +11,7 @@ from evolab.report.folder.contents import is_cost
 from evolab.report.folder.index import STAGING, keep_edited_index, stored_results, write_index
 from evolab.report.folder.placement import REPORTS, incomplete_folder
 from evolab.report.folder.replaced import keep
-from evolab.report.record import RESULTS
+from evolab.report.record import README, RESULTS
 
 
 def write_report(folder: Path, files: dict[str, bytes], force: bool) -> Path | None:
@@ -77,9 +77,9 @@ def _move_in(folder: Path, names: list[str], owned: set[str]) -> None:
     """Wherever this stops, results.json lists all of evolab's files, and only a whole report has a README."""
     staged = {name: path for name in names if (path := folder / STAGING / digest(name)).exists()}
     gone = [folder / name for name in owned - {*names}]
-    for path in [folder / "README.md", *gone] if "README.md" in staged else gone:
+    for path in [folder / README, *gone] if README in staged else gone:
         path.unlink(missing_ok=True)
-    for name in sorted(staged, key=lambda name: (name != RESULTS, name == "README.md")):
+    for name in sorted(staged, key=lambda name: (name != RESULTS, name == README)):
         staged[name].replace(folder / name)
     for path in gone:
         with suppress(OSError):

@@ -14,7 +14,8 @@ import numpy as np
 
 from evolab.report.analysis import Analysis
 from evolab.report.markup import code, prose
-from evolab.stats.metrics import confusion, per_class
+from evolab.report.sections.classes import confused_shares
+from evolab.stats.metrics import per_class
 
 NAME = r"(?:`[^`\n]+`|``+.+?``+)"
 FIGURE = r"[+−]?\d[\d,]*(?:\.\d+)?%?"
@@ -107,9 +108,7 @@ def _classes(stated: Stated, name: str, table: str) -> bool:
 
 
 def _confusions(stated: Stated, table: str) -> bool:
-    board = stated.analysis.protocols[stated.protocol]
-    counts = confusion(board.design, board.results[stated.figures["best"]])
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1e-9)
+    shares = confused_shares(stated.analysis.protocols[stated.protocol], stated.figures["best"])
     return all(_show([share], [shares[_class(stated, a), _class(stated, b)]]) for a, b, share in _rows(table))
 
 
@@ -177,7 +176,7 @@ PHRASES: dict[str, Callable[..., bool] | None] = {
     r"^Operations are the multiply-adds, or a tree's comparisons, for one image\. A tree's parameters are its nodes\. "
     r"(?:A network's|Model) size counts 4 bytes a parameter\.$": None,
     r"^<name>: (?:Accuracy of each head|Members \(.*\)|Out-of-bag score|Pareto front .*|Settings .*|Backbone):"
-    r"<table>": (_own_table),
+    r"<table>": _own_table,
     r"^<name>: test images above their mean activations in an early, a middle and a late layer:\n\n!\[\]\(\S+\)$": None,
     r"^(Each class has \S+ \w+|Classes have from \S+ to \S+ \w+)\.": _class_sizes,
     r" They are imbalanced, so this report leads with balanced accuracy\.$": None,
@@ -228,7 +227,7 @@ def _counts(results: dict[str, Any], analysis: Analysis) -> dict[str, int]:
     board, copies = analysis.protocols.values(), bool(analysis.evidence.record.data.duplicates)
     return {
         LEADERBOARD: sum(bool(each.standings) for each in board),
-        LEAKS: sum(each.leaks for each in board),
+        LEAKS: sum(each.facts.leaks for each in board),
         PLOT: sum(name.startswith("plots/") for name in results["files"]),
         COPIES: int(copies),
         NO_COPIES: int(not copies),

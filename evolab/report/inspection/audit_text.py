@@ -5,18 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from evolab.data.audit.findings import Audit, Related
-from evolab.data.audit.links import rows_sharing
+from evolab.data.audit.findings import Audit
 from evolab.data.dataset import Dataset
 from evolab.report.markup import extent, listing, plural, printable
+from evolab.study.inputs import Inputs
 
 GROUPS_NAMED = 20
-
-
-def groupings(dataset: Dataset, found: Audit) -> list[Related]:
-    """The dataset's own groups, then those that the audit formed."""
-    own = () if dataset.groups is None else rows_sharing(dataset.groups)
-    return [Related(dataset.grouped_by, own), *found.related] if own else list(found.related)
 
 
 def inspection(dataset: Dataset, found: Audit) -> dict[str, Any]:
@@ -37,7 +31,7 @@ def inspection(dataset: Dataset, found: Audit) -> dict[str, Any]:
         "conflicts": [[{"name": names[row], "label": labels[row]} for row in rows] for rows in found.conflicts],
         "related": [
             {"reason": grouping.reason, "sets": [[names[row] for row in rows] for rows in grouping.sets]}
-            for grouping in groupings(dataset, found)
+            for grouping in Inputs(dataset, found).groupings
         ],
         "leaked": [names[row] for row in found.leaked.tolist()],
     }

@@ -54,18 +54,18 @@ class Summary(Struct, frozen=True):
 
 def summarise(analysis: Analysis) -> Summary:
     """Word the first screen."""
-    rows, evidence = comparisons.rows_of(analysis), analysis.evidence
+    evidence = analysis.evidence
     about = "" if evidence.record.data.stands_in_for else prose(evidence.study.about)
     return Summary(
-        title(analysis.evidence),
-        data_audit.scope(analysis.evidence),
+        title(evidence),
+        data_audit.scope(evidence),
         caveats.stand_in(evidence),
-        finding.sentences(analysis, rows),
-        comparisons.questions(rows),
-        *comparisons.cells(analysis, rows),
-        f"{comparisons.legend(analysis, rows)} {about}".strip(),
-        caveats.warnings(analysis, rows),
-        undecided.items(analysis, rows),
+        finding.sentences(analysis),
+        comparisons.questions(analysis.rows),
+        *comparisons.cells(analysis),
+        f"{comparisons.legend(analysis)} {about}".strip(),
+        caveats.warnings(analysis),
+        undecided.items(analysis),
     )
 
 

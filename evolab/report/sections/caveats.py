@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 
 from evolab.learners.result_tables import TRAINING
-from evolab.report.analysis import Analysis, aim
+from evolab.report.analysis import Analysis, Answer, aim
 from evolab.report.declared_tables import figures
 from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
 from evolab.report.record import Evidence
 from evolab.report.sections import data_audit, leaderboard
-from evolab.report.sections.comparisons import Row
 from evolab.study.protocols.layout import untrained_classes
 
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
 MANY = 0.05  # a share of the images whose loss matters
 
 
-def warnings(analysis: Analysis, rows: list[Row]) -> list[str]:
+def warnings(analysis: Analysis) -> list[str]:
     """About the run, then the data, then the comparisons, and last the study's own notes."""
-    evidence, compared = analysis.evidence, [row for row in rows if row.comparison]
+    evidence, compared = analysis.evidence, [row for row in analysis.rows if row.comparison]
     found = [*_of_run(evidence), *_of_data(analysis), *_of_verdicts(analysis, compared)]
     found += [*_of_fairness(analysis, compared), *_overlaps(evidence)]
     return list(dict.fromkeys(found + [prose(note) for note in evidence.study.notes]))
@@ -38,7 +37,10 @@ def _of_run(evidence: Evidence) -> Iterator[str]:
         yield "**Quick size.** Data, networks or training are reduced; the figures are not the full study's."
     if options.confirm:
         yield "**Confirmation.** This is the primary question, on the sealed hold-out and with fresh seeds."
-    if changes := [*options.unextended().set, *([] if options.seed is None else [f"seed={options.seed}"])]:
+    changes = list(options.unextended().set)
+    if options.seed is not None:
+        changes.append(f"seed={options.seed}")
+    if changes:
         yield f"**Overrides:** {listing(map(code, changes), most=99)}."
     if options.only:
         yield f"**Only** {listing(map(code, options.only), most=99)} ran."
@@ -65,10 +67,10 @@ def _of_data(analysis: Analysis) -> Iterator[str]:
         yield data_audit.own_split_leaks(evidence)
 
 
-def _of_verdicts(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
+def _of_verdicts(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
     if any(row.comparison and row.comparison.single_seed for row in rows):
         yield "**One seed.** A verdict from one seed is about the two fitted models, not the methods."
-    if leaky := dict.fromkeys(row.protocol for row in rows if analysis.protocols[row.protocol].leaks):
+    if leaky := dict.fromkeys(row.protocol for row in rows if analysis.protocols[row.protocol].facts.leaks):
         yield f"**Leak.** The rows under {listing(map(code, leaky))} measure memory, since that protocol leaks."
     if not analysis.answers:  # the finding says whether the best beats guessing
         return
@@ -82,7 +84,7 @@ def _of_verdicts(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
             yield f"The learners aimed at balanced accuracy, not at {listing(others)}."
 
 
-def _of_fairness(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
+def _of_fairness(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
     tried: dict[str, int] = {}
     fitted: dict[str, float] = {}
     for row in rows:
@@ -95,11 +97,11 @@ def _of_fairness(analysis: Analysis, rows: list[Row]) -> Iterator[str]:
         if curve and curve[-1] < max(beaten - UNDERFIT, board.baseline + UNDERFIT):
             fitted[behind] = curve[-1]
     if tried:
-        parts = [
+        most, *fewer = [
             f"{listing(code(name) for name, own in tried.items() if own == count)} tried {plural(count, 'setting')}"
             for count in sorted(set(tried.values()), reverse=True)
         ]
-        yield f"**Tuning is unequal:** {', while '.join([parts[0], listing(parts[1:])]) if parts[1:] else parts[0]}."
+        yield f"**Tuning is unequal:** {most}, while {listing(fewer)}." if fewer else f"**Tuning is unequal:** {most}."
     if fitted:
         verb, scores = "looks" if len(fitted) == 1 else "look", listing(map(percent, fitted.values()), most=99)
         names = listing(map(code, fitted), most=99)
@@ -117,7 +119,7 @@ def _overlaps(evidence: Evidence) -> Iterator[str]:
         yield f"**The backbone of {'each of ' if len(names) > 1 else ''}{named}** {prose(warning)}"
 
 
-def _ahead_and_behind(row: Row) -> tuple[str, str]:
+def _ahead_and_behind(row: Answer) -> tuple[str, str]:
     assert row.comparison
     gain = -row.comparison.difference if row.metric == "log_loss" else row.comparison.difference
     return (row.a, row.b) if gain >= 0 else (row.b, row.a)

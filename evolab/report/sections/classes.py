@@ -20,13 +20,13 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         return
     best, names = board.winner.best, evidence.record.data.classes
     yield f"{code(best)}, {'by class' if len(names) <= CLASS_ROWS else 'on its weakest classes'}:"
-    yield _by_class(board, best, names)
+    yield _by_class(board, best, names, analysis.noun)
     shares = confused_shares(board, best)
     pairs = _confused_pairs(shares)
     if pairs:
         yield "Its most confused pairs:"
         rows = [[code(names[a]), code(names[b]), percent(shares[a, b])] for a, b in pairs[:PAIRS]]
-        yield table(["True class", "Taken for", "Share of its images"], rows, left=2)
+        yield table(["True class", "Taken for", f"Share of its {analysis.noun}s"], rows, left=2)
 
     shown, caption = list(range(len(names))), "Confusions"
     if len(names) > MATRIX_CLASSES:
@@ -72,7 +72,7 @@ def mistake_path(row: int) -> str:
     return f"pictures/mistakes/{row}.jpg"
 
 
-def _by_class(board: Leaderboard, learner: str, names: list[str]) -> str:
+def _by_class(board: Leaderboard, learner: str, names: list[str], noun: str) -> str:
     """With many classes, only the weakest."""
     figures = per_class(board.design, board.results[learner])
     shown = np.flatnonzero(figures.support)
@@ -80,7 +80,7 @@ def _by_class(board: Leaderboard, learner: str, names: list[str]) -> str:
         shown = shown[np.argsort(figures.f1[shown].round(9), kind="stable")][:CLASS_ROWS]
         shown = shown[: max(1, np.count_nonzero(figures.f1[shown] < 1))]
     rows = [[code(names[k]), *(percent(column[k]) for column in figures[:3]), figures.support[k]] for k in shown]
-    return table(["Class", "Precision", "Recall", "F1", "Test images"], rows)
+    return table(["Class", "Precision", "Recall", "F1", f"Test {noun}s"], rows)
 
 
 def _confused_pairs(shares: np.ndarray) -> list[tuple[int, int]]:

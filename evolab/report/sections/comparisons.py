@@ -1,50 +1,14 @@
 """The table and the plot of the first screen, with a row a comparison."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
-from evolab.report.analysis import Analysis
-from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, plain, prose, times, unit, verdict
+from evolab.report.analysis import Analysis, Answer
+from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, plain, prose, scale, times, unit, verdict
 from evolab.report.page.blocks import Block, Chart
-from evolab.report.record import LearnerFacts
-from evolab.stats.comparison import Comparison
 from evolab.study.definition.schema import Question, table_of
 
 SAME_COST = 1.2  # up to this factor between the ratios for training and for predicting, one stands for both
-
-
-@dataclass(frozen=True)
-class Row:
-    """A comparison that a question asks for or, in a study without questions, of the best with another learner."""
-
-    question: Question | None
-    protocol: str
-    a: str
-    b: str
-    metric: str
-    margin: float
-    comparison: Comparison | None  # None where a side has no result
-
-
-def rows_of(analysis: Analysis) -> list[Row]:
-    """The primary question comes first. The sizes of a learning curve stay together for each pair of learners."""
-    rows = [
-        Row(each.question, each.protocol, each.a, each.question.b, each.metric, each.margin, each.comparison)
-        for each in analysis.answers
-    ]
-    if not rows:
-        return [
-            Row(None, protocol, board.winner.best, rival, analysis.metric, lead.margin, lead)
-            for protocol, board in analysis.protocols.items()
-            if board.winner and protocol in analysis.contests
-            for rival, lead in board.winner.comparisons.items()
-        ]
-    pairs = [(row.question, table_of(row.protocol), row.a) for row in rows]
-    places = [
-        (not (row.question and row.question.primary), pairs.index(pair)) for row, pair in zip(rows, pairs, strict=True)
-    ]
-    return [rows[index] for index in sorted(range(len(rows)), key=places.__getitem__)]
 
 
 def asked(question: Question) -> str:
@@ -53,24 +17,24 @@ def asked(question: Question) -> str:
     return prose(question.ask) or f"{verb} {listing(map(code, question.challengers))} beat {code(question.b)}?"
 
 
-def pair_name(analysis: Analysis, rows: list[Row], row: Row) -> str:
+def pair_name(analysis: Analysis, row: Answer) -> str:
     """Enough to tell this row from the others, such as "`vote` against `cnn` at 10 images a class"."""
     parts = [f"{code(row.a)} against {code(row.b)}"]
     if row.metric != analysis.metric:
         parts.append(f"in {METRIC_NAMES[row.metric]}")
     if size := analysis.size_of(row.protocol):
         parts.append(f"at {analysis.per_class([size])}")
-    if under_several(rows):
+    if under_several(analysis.rows):
         parts.append(f"under {code(table_of(row.protocol))}")
     return " ".join(parts)
 
 
-def under_several(rows: list[Row]) -> bool:
+def under_several(rows: list[Answer]) -> bool:
     """Whether the rows come from more than one of the study's protocols."""
     return len({table_of(row.protocol) for row in rows}) > 1
 
 
-def digits_in(analysis: Analysis, row: Row) -> int:
+def digits_in(analysis: Analysis, row: Answer) -> int:
     """One more than usual where an end of the interval would read as zero, since its sign decides."""
     digits = analysis.protocols[row.protocol].digits
     if row.comparison and min(abs(row.comparison.low), abs(row.comparison.high)) * 100 < 0.5 * 10**-digits:
@@ -78,46 +42,38 @@ def digits_in(analysis: Analysis, row: Row) -> int:
     return digits
 
 
-def questions(rows: list[Row]) -> list[str]:
+def questions(rows: list[Answer]) -> list[str]:
     """What the table's numbers stand for. A lone question needs no list, since the finding gives it."""
     headings = list(dict.fromkeys(_heading(rows, row) for row in rows))
     return headings if len(headings) > 1 else []
 
 
-def cells(analysis: Analysis, rows: list[Row]) -> tuple[list[str], list[list[str]]]:
+def cells(analysis: Analysis) -> tuple[list[str], list[list[str]]]:
     """The table's header and rows. Where there are several `questions`, a row starts with the number of its own."""
+    rows = analysis.rows
     levels, headings = {row.comparison.level for row in rows if row.comparison}, questions(rows)
     columns = {"#": [str(1 + headings.index(_heading(rows, row))) for row in rows]} if headings else {}
     columns |= {"A": [code(row.a) for row in rows], "B": [code(row.b) for row in rows]}
     if any(analysis.size_of(row.protocol) for row in rows):
         columns[f"{analysis.noun.capitalize()}s a class"] = [str(analysis.size_of(row.protocol) or "–") for row in rows]
-    header = [
-        *columns,
-        "Difference",
-        f"{level(*levels)} interval" if len(levels) == 1 else "Interval",
-        "Cost",
-        "Verdict",
-    ]
+    interval = f"{level(*levels)} interval" if len(levels) == 1 else "Interval"
+    header = [*columns, "Difference", interval, "Cost", "Verdict"]
     return header, [[*names, *_figures(analysis, row)] for row, *names in zip(rows, *columns.values(), strict=True)]
 
 
-def legend(analysis: Analysis, rows: list[Row]) -> str:
+def legend(analysis: Analysis) -> str:
     """How to read the table."""
-    compared = [(row, row.comparison) for row in rows if row.comparison]
+    compared = [(row, row.comparison) for row in analysis.rows if row.comparison]
     if not compared:
         return ""
-    metric, margin = _usual(rows)
+    metric, margin = _usual(analysis.rows)
     text = f"Differences are A minus B in {unit(metric)} of {METRIC_NAMES[metric]}, "
     text += f"and the margin is {_margin(margin, metric)}."
-    levels = {bool(row.question and row.question.primary): comparison.level for row, comparison in compared}
+    levels = {row.primary: comparison.level for row, comparison in compared}
     if len(levels) > 1 and levels[True] != levels[False]:
         text += f" Intervals are 95% for the primary question, and {level(levels[False])} for the exploratory ones."
     elif levels.get(False, 0) > 0.95:
-        text += (
-            " Intervals allow for the number of comparisons."
-            if analysis.answers
-            else " Intervals allow for picking the best."
-        )
+        text += f" Intervals allow for {'the number of comparisons' if analysis.answers else 'picking the best'}."
     costs = {_cost(analysis, row) for row, _ in compared} - {"–"}
     if costs:
         training = ", and in brackets for training" if any("(" in cost for cost in costs) else ""
@@ -127,7 +83,7 @@ def legend(analysis: Analysis, rows: list[Row]) -> str:
 
 def plot(analysis: Analysis) -> Block:
     """The differences with their intervals, in a panel for each unit."""
-    rows, panels = rows_of(analysis), []
+    rows, panels = analysis.rows, []
     for name in dict.fromkeys(unit(row.metric) for row in rows if row.comparison):
         own = [row for row in rows if row.comparison and unit(row.metric) == name]
         metrics = {row.metric for row in own}
@@ -140,17 +96,18 @@ def plot(analysis: Analysis) -> Block:
     return Chart("plots/differences.svg", caption, "differences", {"panels": panels}, captioned=False)
 
 
-def _mark(analysis: Analysis, row: Row) -> dict[str, Any]:
+def _mark(analysis: Analysis, row: Answer) -> dict[str, Any]:
     assert row.comparison
-    scale, size = 1 if row.metric == "log_loss" else 100, analysis.size_of(row.protocol)
-    figures = {name: scale * getattr(row.comparison, name) for name in ("difference", "low", "high", "margin")}
+    factor, size = scale(row.metric), analysis.size_of(row.protocol)
+    figures = {name: factor * getattr(row.comparison, name) for name in ("difference", "low", "high", "margin")}
     label = f"{row.a} − {row.b}, {size} a class" if size else f"{row.a} − {row.b}"
     return figures | {"label": label, "verdict": row.comparison.verdict}
 
 
-def _heading(rows: list[Row], row: Row) -> str:
+def _heading(rows: list[Answer], row: Answer) -> str:
     """A row's question, and whatever sets the row apart from most."""
-    marks, (metric, margin) = ["primary"] if row.question and row.question.primary else [], _usual(rows)
+    metric, margin = _usual(rows)
+    marks = ["primary"] if row.primary else []
     if under_several(rows):
         marks.append(f"under {code(table_of(row.protocol))}")
     if row.metric != metric:
@@ -161,17 +118,17 @@ def _heading(rows: list[Row], row: Row) -> str:
     return f"{words} ({', '.join(marks)})" if marks else words
 
 
-def _usual(rows: list[Row]) -> tuple[str, float]:
+def _usual(rows: list[Answer]) -> tuple[str, float]:
     """The metric and margin of most rows."""
     return Counter((row.metric, row.margin) for row in rows).most_common(1)[0][0]
 
 
 def _margin(margin: float, metric: str) -> str:
-    size = f"{margin if metric == 'log_loss' else 100 * margin:.3g}"
+    size = f"{scale(metric) * margin:.3g}"
     return f"{size} {unit(metric).removesuffix('s') if size == '1' else unit(metric)}"
 
 
-def _figures(analysis: Analysis, row: Row) -> list[str]:
+def _figures(analysis: Analysis, row: Answer) -> list[str]:
     found = row.comparison
     if found is None:
         return ["–", "–", "–", "no result"]
@@ -181,15 +138,13 @@ def _figures(analysis: Analysis, row: Row) -> list[str]:
     return [difference, f"{low} to {high}", _cost(analysis, row), said]
 
 
-def _cost(analysis: Analysis, row: Row) -> str:
+def _cost(analysis: Analysis, row: Answer) -> str:
     a, b = (analysis.protocols[row.protocol].facts.learners[name] for name in (row.a, row.b))
-    predicting, training = _ratio(a, b, "operations"), _ratio(a, b, "training_operations")
-    if not predicting:
+    if not (a.operations and b.operations):
         return "–"
-    if training and not 1 / SAME_COST <= training / predicting <= SAME_COST:
-        return f"{times(predicting)} ({times(training)})"
+    predicting = a.operations / b.operations
+    if a.training_operations and b.training_operations:
+        training = a.training_operations / b.training_operations
+        if not 1 / SAME_COST <= training / predicting <= SAME_COST:
+            return f"{times(predicting)} ({times(training)})"
     return times(predicting)
-
-
-def _ratio(a: LearnerFacts, b: LearnerFacts, count: str) -> float | None:
-    return getattr(a, count) / getattr(b, count) if getattr(a, count) and getattr(b, count) else None

@@ -51,7 +51,7 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         )
     yield f"{text} The numbers are in [curves/{protocol}](curves/{protocol})."
     yield from charts
-    if not board.leaks:
+    if not board.facts.leaks:
         yield from _descents(board, METRIC_NAMES[aimed])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evolab.report.analysis import Analysis
+from evolab.report.changes import some
 from evolab.report.collect import LISTED
 from evolab.report.markup import code, extent, percent, plural, prose, table
 from evolab.report.page.blocks import Block, Fold
@@ -22,12 +23,10 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
     evidence, data, noun = analysis.evidence, analysis.evidence.record.data, analysis.noun
     yield "## Data"
     least, most = min(data.class_counts), max(data.class_counts)
-    text = f"{scope(evidence)}. "
-    text += (
-        f"Each class has {plural(most, noun)}."
-        if least == most
-        else f"Classes have from {least:,} to {most:,} {noun}s."
-    )
+    if least == most:
+        text = f"{scope(evidence)}. Each class has {plural(most, noun)}."
+    else:
+        text = f"{scope(evidence)}. Classes have from {least:,} to {most:,} {noun}s."
     if data.imbalanced and analysis.metric != "accuracy":
         text += " They are imbalanced, so this report leads with balanced accuracy."
     yield text if data.duplicates else f"{text} No exact or near copies were found."
@@ -63,9 +62,10 @@ def leaked_rows(evidence: Evidence) -> list[int]:
 
 def own_split_leaks(evidence: Evidence) -> str:
     """The sentence for `leaked_rows`."""
+    related = "an image" if evidence.noun == "image" else "a row"
     return (
-        "**The data's own split leaks:** a copy, or an image of the same group, is in training for "
-        f"{plural(len(leaked_rows(evidence)), 'test image')}. Scores leave those out."
+        f"**The data's own split leaks:** a copy, or {related} of the same group, is in training for "
+        f"{plural(len(leaked_rows(evidence)), f'test {evidence.noun}')}. Scores leave those out."
     )
 
 
@@ -84,10 +84,8 @@ def _names(analysis: Analysis) -> Iterator[Fold]:
     data = record.data
     if data.duplicates:
         summary = f"{plural(len(data.duplicates), 'set')} of exact or near copies"
-        yield Fold(
-            summary,
-            ["Each stays on one side of every honest split that evolab makes.", _sets(evidence, data.duplicates)],
-        )
+        rule = "Each stays on one side of every honest split that evolab makes."
+        yield Fold(summary, [rule, _sets(evidence, data.duplicates)])
     if data.grouped:
         examples = [f"Because {prose(each.reason)}:\n\n{_sets(evidence, each.examples)}" for each in data.grouped]
         hint = "`evolab inspect` names all groups, and shows some with `--examples FILE.png`."
@@ -97,7 +95,7 @@ def _names(analysis: Analysis) -> Iterator[Fold]:
             f"One picture under two labels: {plural(len(data.conflicts), 'case')}", [_sets(evidence, data.conflicts)]
         )
     if rows := leaked_rows(evidence):
-        names = _some([code(record.names[row]) for row in rows[:LISTED]], len(rows))
+        names = some([code(record.names[row]) for row in rows[:LISTED]], LISTED, len(rows))
         yield Fold("Test images with a copy, or an image of their group, in training", [f"{names}."])
     # An older report names only the rows that its own version listed.
     if named := [suspect for suspect in suspects(evidence) if suspect.row in record.names]:
@@ -120,14 +118,10 @@ def _sets(evidence: Evidence, sets: list[list[int]]) -> str:
     names, lines = evidence.record.names, []
     for rows in sets[:LISTED]:
         named = [f"{code(names[row])} ({_label(evidence, row)})" for row in rows[:NAMED_COPIES]]
-        lines.append(f"- {_some(named, len(rows))}")
+        lines.append(f"- {some(named, NAMED_COPIES, len(rows))}")
     if len(sets) > LISTED:
         lines.append(f"- and {len(sets) - LISTED} more, which `evolab inspect` names")
     return "\n".join(lines)
-
-
-def _some(names: list[str], total: int) -> str:
-    return ", ".join(names) + (f" and {total - len(names)} more" if total > len(names) else "")
 
 
 def _label(evidence: Evidence, row: int) -> str:

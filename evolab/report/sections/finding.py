@@ -3,10 +3,10 @@
 from collections import Counter
 from itertools import groupby
 
-from evolab.report.analysis import Analysis
+from evolab.report.analysis import Analysis, Answer
 from evolab.report.markup import METRIC_NAMES, code, gap, listing, percent, plural, unit
 from evolab.report.sections import leaderboard
-from evolab.report.sections.comparisons import Row, asked, under_several
+from evolab.report.sections.comparisons import asked, under_several
 from evolab.study.definition.schema import table_of
 
 NAMED = 3  # more learners than this are counted
@@ -19,29 +19,29 @@ VERBS = {
 }
 
 
-def sentences(analysis: Analysis, rows: list[Row]) -> list[str]:
+def sentences(analysis: Analysis) -> list[str]:
     """The first question's answer, then the other answers, then what a leak is worth or else who is best."""
-    ranked = [protocols[-1] for protocols in analysis.points.values() if analysis.protocols[protocols[-1]].winner]
-    leaky = [name for name, board in analysis.protocols.items() if board.leaks and board.standings]
+    ranked = analysis.ranked
+    leaky = [name for name, board in analysis.protocols.items() if board.facts.leaks and board.standings]
     last = [_leak(analysis, name) for name in leaky[:1]]
     if analysis.answers:
-        first, *others = (list(own) for _, own in groupby(rows, key=lambda row: row.question))
-        found = [_first_answer(analysis, rows, first), _other_answers(analysis, rows, others)]
+        first, *others = (list(own) for _, own in groupby(analysis.rows, key=lambda row: row.question))
+        found = [_first_answer(analysis, first), _other_answers(analysis, others)]
         found += last or [_highest(analysis, name) for name in ranked[:1]]
     elif ranked:
-        own = [row for row in rows if row.protocol == ranked[0]]
+        own = [row for row in analysis.rows if row.protocol == ranked[0]]
         found = [_highest(analysis, ranked[0]), _lead(own), *(last or [leaderboard.choice(analysis, ranked[0])])]
     else:
         found = last or ["No learner has a result."]
     return [sentence for sentence in found if sentence]
 
 
-def statement(analysis: Analysis, own: list[Row], several: bool = False, brief: bool = False) -> str:
+def statement(analysis: Analysis, own: list[Answer], several: bool = False, brief: bool = False) -> str:
     """What rows with one B and one metric show, such as "`vote` beats `cnn` from 20 images a class on".
 
     With `several` it names the protocol. A `brief` one leaves out amounts and what is undecided.
     """
-    outcomes: dict[tuple[str, str], list[Row]] = {}
+    outcomes: dict[tuple[str, str], list[Answer]] = {}
     for (table, _), grouped in groupby(own, key=lambda row: (table_of(row.protocol), row.a)):
         pair = list(grouped)
         verdicts = {row.protocol: row.comparison.verdict for row in pair if row.comparison}
@@ -70,7 +70,7 @@ def statement(analysis: Analysis, own: list[Row], several: bool = False, brief: 
     return f"{clauses[0]}, {'while' if challengers > 1 else 'and'} {listing(clauses[1:], most=99)}"
 
 
-def _subject(rows: list[Row], challengers: int, brief: bool, further: bool) -> str:
+def _subject(rows: list[Answer], challengers: int, brief: bool, further: bool) -> str:
     if len(rows) <= NAMED and not (brief and challengers > NAMED + 1):
         return listing(code(row.a) for row in rows)
     if further:
@@ -78,14 +78,14 @@ def _subject(rows: list[Row], challengers: int, brief: bool, further: bool) -> s
     return f"all {challengers} learners" if len(rows) == challengers else f"{len(rows)} of {challengers} learners"
 
 
-def _amount(analysis: Analysis, rows: list[Row]) -> str:
+def _amount(analysis: Analysis, rows: list[Answer]) -> str:
     metric, digits = rows[0].metric, analysis.protocols[rows[0].protocol].digits
     sizes = sorted(abs(row.comparison.difference) for row in rows if row.comparison)
     ends = dict.fromkeys(gap(size, metric, digits)[1:] for size in (sizes[0], sizes[-1]))
     return f" by {' to '.join(ends)} {unit(metric)}"
 
 
-def _sizes(analysis: Analysis, rows: list[Row]) -> str:
+def _sizes(analysis: Analysis, rows: list[Answer]) -> str:
     """Where on a learning curve these rows lie. Empty if they are not of one."""
     every = [analysis.size_of(protocol) for protocol in analysis.points[table_of(rows[0].protocol)]]
     sizes = [analysis.size_of(row.protocol) for row in rows]
@@ -99,9 +99,9 @@ def _sizes(analysis: Analysis, rows: list[Row]) -> str:
     return f" at {analysis.per_class(sizes)}"
 
 
-def _first_answer(analysis: Analysis, rows: list[Row], own: list[Row]) -> str:
+def _first_answer(analysis: Analysis, own: list[Answer]) -> str:
     assert own[0].question
-    answer = statement(analysis, own, under_several(rows))
+    answer = statement(analysis, own, under_several(analysis.rows))
     if not answer:
         results = analysis.protocols[own[0].protocol].results
         missing = dict.fromkeys(name for row in own for name in (row.a, row.b) if name not in results)
@@ -110,9 +110,9 @@ def _first_answer(analysis: Analysis, rows: list[Row], own: list[Row]) -> str:
     return f"**{asked(own[0].question)}** {answer}" if own[0].question.ask else answer
 
 
-def _other_answers(analysis: Analysis, rows: list[Row], questions: list[list[Row]]) -> str:
+def _other_answers(analysis: Analysis, questions: list[list[Answer]]) -> str:
     verdicts: Counter[str] = Counter(row.comparison.verdict for own in questions for row in own if row.comparison)
-    clauses = [statement(analysis, own, under_several(rows), brief=True) for own in questions]
+    clauses = [statement(analysis, own, under_several(analysis.rows), brief=True) for own in questions]
     clauses, open_ = [clause for clause in clauses if clause], verdicts["undecided"]
     if len(clauses) > CLAUSES:
         counts = listing(f"{verdict} in {verdicts[verdict]}" for verdict in VERBS if verdicts[verdict])
@@ -131,25 +131,23 @@ def _highest(analysis: Analysis, protocol: str) -> str:
     best, metric = board.winner.best, METRIC_NAMES[analysis.metric]
     score = percent(board.standings[best].lead.mean, board.digits)
     where = f" at {analysis.per_class([analysis.size_of(protocol)])}" if analysis.size_of(protocol) else ""
-    if sum(not analysis.protocols[points[0]].leaks for points in analysis.points.values()) > 1:
+    if sum(not analysis.protocols[points[0]].facts.leaks for points in analysis.points.values()) > 1:
         where += f" under {code(table_of(protocol))}"
     if len(board.standings) == 1:
         return f"{code(best)} has {score} {metric}{where}."
     return f"{code(best)} has the highest {metric}{where}, {score}."
 
 
-def _lead(rows: list[Row]) -> str:
+def _lead(rows: list[Answer]) -> str:
     """How the best compares with the rest."""
     clauses = []
     for verdict, (verb, _) in VERBS.items():
         if rivals := [code(row.b) for row in rows if row.comparison and row.comparison.verdict == verdict]:
             named = f"all {len(rows)} others" if len(rivals) == len(rows) > NAMED else listing(rivals, most=NAMED + 1)
             clauses.append(f"{verb} {named}")
-    return (
-        f"It {', but '.join([clauses[0], listing(clauses[1:])]) if len(clauses) > 1 else clauses[0]}."
-        if clauses
-        else ""
-    )
+    if len(clauses) > 1:
+        return f"It {clauses[0]}, but {listing(clauses[1:])}."
+    return f"It {clauses[0]}." if clauses else ""
 
 
 def _leak(analysis: Analysis, protocol: str) -> str:

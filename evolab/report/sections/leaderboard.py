@@ -10,7 +10,6 @@ from evolab.report.markup import METRIC_NAMES, code, count, listing, percent, pl
 from evolab.report.page.blocks import Block
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.schema import table_of
-from evolab.study.protocols.kinds import ROUNDS
 
 
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
@@ -19,13 +18,13 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     yield _method(analysis, protocol)
     if not board.standings:
         return
-    if board.leaks:
+    if board.facts.leaks:
         yield _leak(analysis, protocol)
     yield _table(analysis, protocol)
     if len({standing.rounds for standing in board.standings.values()}) > 1:
         yield (
-            f"Some learners ran more {_rounds(board)} than others. A score uses all that its learner ran, and a "
-            "comparison those that both ran, so a difference need not equal the gap between two scores here."
+            f"Some learners ran more {board.facts.rounds_setting} than others. A score uses all that its learner ran, "
+            "and a comparison those that both ran, so a difference need not equal the gap between two scores here."
         )
     if board.winner and analysis.answers:
         yield " ".join(filter(None, [_contenders(board), choice(analysis, protocol)]))
@@ -64,7 +63,7 @@ def honest_twin(analysis: Analysis, leaky: str) -> tuple[str, list[str]]:
     twins = [
         (name, [learner for learner in board.standings if learner in other.standings])
         for name, other in analysis.protocols.items()
-        if not other.leaks and board.standings.keys() & other.standings.keys()
+        if not other.facts.leaks and board.standings.keys() & other.standings.keys()
     ]
     distinct = (board.facts.train_sizes[0] + board.facts.test_sizes[0]) / 2
     return min(
@@ -88,7 +87,7 @@ def _method(analysis: Analysis, protocol: str) -> str:
     standings = analysis.protocols[protocol].standings
     seeds, repeats = plural(settings.get("seeds", 1), "seed"), plural(settings.get("repeats", 1), "repeat")
     draws = f"{settings.get('draws')} disjoint training sets"
-    if any(standing.rounds > settings[ROUNDS.get(facts.kind, "seeds")] for standing in standings.values()):
+    if any(standing.rounds > settings[facts.rounds_setting] for standing in standings.values()):
         seeds, repeats, draws = f"at least {seeds}", f"at least {repeats}", f"At least {draws}"
     how = {
         "kfold": f"Stratified {settings.get('folds')}-fold cross-validation, {repeats}",
@@ -135,25 +134,21 @@ def _table(analysis: Analysis, protocol: str) -> str:
     }
     if metric != "accuracy":
         columns["Accuracy"] = [percent(s.accuracy.mean, digits) for s in standings]
-    if board.leaks:
-        columns["On leaked images"] = [percent(s.seen, digits) for s in standings]
+    if board.facts.leaks:
+        columns[f"On leaked {analysis.noun}s"] = [percent(s.seen, digits) for s in standings]
         columns["On the rest"] = [percent(s.unseen, digits) for s in standings]
     elif board.leaked_fraction:
-        columns["Accuracy with leaked images"] = [percent(s.overall, digits) for s in standings]
+        columns[f"Accuracy with leaked {analysis.noun}s"] = [percent(s.overall, digits) for s in standings]
     published = [_published(analysis, name, protocol) for name in board.standings]
     if any(figure is not None for figure in published):
         columns["Published"] = [percent(figure, 2) for figure in published]
-    if any(s.rounds != board.facts.settings[_rounds(board)] for s in standings):
-        columns[_rounds(board).capitalize()] = [str(s.rounds) for s in standings]
+    if any(s.rounds != board.facts.settings[board.facts.rounds_setting] for s in standings):
+        columns[board.facts.rounds_setting.capitalize()] = [str(s.rounds) for s in standings]
     facts = [board.facts.learners[name] for name in board.standings]
     columns["Parameters"] = [count(learner.parameters) for learner in facts]
     columns["Operations"] = [count(learner.operations) for learner in facts]
     baseline = ["*Always the commonest class*", percent(board.baseline, digits), *[""] * (len(columns) - 2)]
     return table(list(columns), [*zip(*columns.values(), strict=True), baseline])
-
-
-def _rounds(board: Leaderboard) -> str:
-    return ROUNDS.get(board.facts.kind, "seeds")
 
 
 def _published(analysis: Analysis, learner: str, protocol: str) -> float | None:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evolab.report.analysis import Analysis
-from evolab.report.markup import METRIC_NAMES, code, percent, table, unit
+from evolab.report.analysis import Analysis, Answer
+from evolab.report.markup import METRIC_NAMES, code, percent, scale, table, unit
 from evolab.report.page.blocks import Block, Chart, Fold
 from evolab.report.page.lines import styles
-from evolab.report.sections.comparisons import Row, rows_of
 from evolab.report.sections.finding import statement
 from evolab.report.sections.leaderboard import interval
 from evolab.study.definition.schema import table_of
@@ -15,8 +14,8 @@ from evolab.study.definition.schema import table_of
 
 def blocks(analysis: Analysis, protocols: list[str]) -> Iterator[Block]:
     """For the sizes of one protocol: a sentence a pair of learners, the two plots, and the scores."""
-    pairs: dict[tuple[str, str, str, float], list[Row]] = {}
-    for row in rows_of(analysis):
+    pairs: dict[tuple[str, str, str, float], list[Answer]] = {}
+    for row in analysis.rows:
         if row.protocol in protocols and row.question and row.comparison:
             pairs.setdefault((row.a, row.b, row.metric, row.margin), []).append(row)
     yield "\n".join(f"- {statement(analysis, own)}." for own in pairs.values())
@@ -46,18 +45,18 @@ def _scores(analysis: Analysis, protocols: list[str], learner: str) -> dict[str,
     return ends | {"x": [analysis.size_of(each) for each in ran], "y": [100 * lead.mean for lead in leads]}
 
 
-def _differences(analysis: Analysis, rows: list[Row]) -> dict[str, Any]:
+def _differences(analysis: Analysis, rows: list[Answer]) -> dict[str, Any]:
     """One pair's panel."""
     first, found = rows[0], [row.comparison for row in rows if row.comparison]
-    scale = 1 if first.metric == "log_loss" else 100
+    factor = scale(first.metric)
     line = styles(analysis.evidence.study.learners)[first.a] | {"label": "", "dash": "-"}
-    line |= {"x": [analysis.size_of(row.protocol) for row in rows], "y": [scale * each.difference for each in found]}
-    line |= {end: [scale * getattr(each, end) for each in found] for end in ("low", "high")}
+    line |= {"x": [analysis.size_of(row.protocol) for row in rows], "y": [factor * each.difference for each in found]}
+    line |= {end: [factor * getattr(each, end) for each in found] for end in ("low", "high")}
     line["hollow"] = [each.verdict == "undecided" for each in found]
     return {
         "title": f"{first.a} − {first.b}",
         "y": f"{METRIC_NAMES[first.metric].capitalize()} ({unit(first.metric)})",
-        "margin": scale * first.margin,
+        "margin": factor * first.margin,
         "lines": [line],
     }
 

@@ -21,7 +21,7 @@ SHARES = {
 def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     """Nothing for a leaky protocol, whose further scores would only measure memory again."""
     board = analysis.protocols[protocol]
-    if board.leaks:
+    if board.facts.leaks:
         return
     shares = {"top5": "Top-5"} | SHARES if board.design.classes >= TOP5_CLASSES else SHARES
     rows = []
@@ -33,8 +33,9 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         rows.append([code(name), f"{standing.scores['log_loss']:.3f}", *figures, *costs])
     yield table(["Learner", "Log loss", *shares.values(), "Model size", "Training operations", "Settings tried"], rows)
     yield (
-        "Operations are the multiply-adds, or a tree's comparisons, for one image. Training operations are those of "
-        "a network's whole fit. A tree's parameters are its nodes. A network's size counts 4 bytes a parameter."
+        f"Operations are the multiply-adds, or a tree's comparisons, for one {analysis.noun}. Training operations are "
+        "those of a network's whole fit. A tree's parameters are its nodes. A network's size counts 4 bytes a "
+        "parameter."
     )
     if names := _calibrated(analysis, protocol):
         style = styles(analysis.evidence.study.learners)
@@ -52,5 +53,5 @@ def _calibrated(analysis: Analysis, protocol: str) -> list[str]:
     """Those whose confidence is in question: ensembles and their members, and both sides of a question on log loss."""
     learners, entries = analysis.protocols[protocol].facts.learners, analysis.evidence.study.learners
     chosen = {part for name in learners for members in entries[name].members for part in (name, members.of)}
-    chosen |= {name for each in analysis.answers if each.metric == "log_loss" for name in (each.a, each.question.b)}
+    chosen |= {name for each in analysis.answers if each.metric == "log_loss" for name in (each.a, each.b)}
     return [name for name in learners if name in chosen]

@@ -104,7 +104,7 @@ def test_changed_splits_are_caught(cli, monkeypatch):
 
 
 def test_only_strict_minds_an_earlier_wording_and_rewrite_renews_it(cli, folder, in_process, monkeypatch):
-    monkeypatch.setattr(finding, "sentences", lambda analysis, rows: ["**Reworded**"])
+    monkeypatch.setattr(finding, "sentences", lambda analysis: ["**Reworded**"])
     assert cli("check")[0] == 0
     status, printed = cli("check", "--strict")
     assert (status, "README.md differs from today's rendering at line 3" in printed) == (1, True)

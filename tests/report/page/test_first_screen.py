@@ -133,7 +133,7 @@ def test_a_learning_curve_says_from_which_size_a_learner_wins(verdicts, sentence
     compare, margins = analysis.compare, iter(range(999))
     monkeypatch.setattr(analysis, "compare", lambda *given: compare(*given[:4], next(margins) % 3))
     monkeypatch.setattr(Comparison, "verdict", property(lambda self: verdicts.split()[int(self.margin)]))
-    monkeypatch.setattr("evolab.report.sections.undecided.items", lambda analysis, rows: [])
+    monkeypatch.setattr("evolab.report.sections.undecided.items", lambda analysis: [])
     assert evolab.run("s").results["summary"]["finding"][0] == f"`forest` {sentence}"
 
 
