@@ -1,4 +1,25 @@
-"""Learn whether one method really beats another on your images."""
+"""Learn whether one method really beats another on your images.
+
+    >>> report = evolab.compare("photos/", a="5xcnn", b="cnn", budget="10m")
+    >>> print(report.markdown)
+
+`help` on each of these names gives all of its parameters and their defaults:
+
+    compare(path, learners=(), a=None, b=None, budget="5m", ...)
+        Find the best learner for some data, or whether `a` beats `b`, and write a report.
+    run(study, data=None, only=(), set=(), ...)
+        Run a study file, and write its report.
+    load(source, ...)
+        Read class folders, an archive, a sheet, arrays or a named dataset.
+    learner(kind, **parameters)
+        Make a scikit-learn classifier of images.
+    save_model(model, path), load_model(path)
+        Store a fitted learner, and read it back.
+    InputError
+        What all of these raise for input that they cannot use.
+
+`evolab.evolve` has the evolution strategies. Your own learners can subclass `evolab.learners.base.Learner`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -48,10 +48,30 @@ def run(
     ray: str | None = None,
     force: bool = False,
 ) -> Report:
-    """Run a study by name or file and write its report. The keywords are the command line's options.
+    """Run a study and write its report. Trials that are in the store already are not run again.
 
-    With `until_decided`, learners whose questions are open get further repeats, seeds or draws, until the whole run
-    has taken `budget` (ten minutes by default).
+    Parameters:
+        study: The name of a study, as `evolab list` shows it, or the path of its TOML file.
+        data (default None): Run on this data instead of the study's own, given as a path or the name of a dataset.
+        out (default None): The report's folder. None chooses one under reports/.
+        only (default ()): Run only the learners with these ids, given as a list or with commas between them.
+        set (default ()): Changes to the study, such as {"learners.mlp.steps": 500} or ["threads=2"].
+        seed (default None): The seed of all splits and fits. None keeps the study's own.
+        quick (default False): Apply the study's `[quick]` table, which reduces its size.
+        confirm (default False): Answer the primary question on the sealed hold-out.
+        until_decided (default False): Add repeats, seeds or draws for as long as they may decide a question.
+        budget (default None): With `until_decided`, how long the whole run may take, such as "90s", "1h" or a number
+            of seconds. None means ten minutes.
+        device (default 'auto'): Where networks and searches run: "auto", "cpu", "cuda" or "mps".
+        jobs (default None): How many trials run at once. None runs as many as the cores and the memory allow.
+        ray (default None): Run the trials on a Ray cluster: "local", "auto" or "HOST:PORT".
+        force (default False): Replace whatever is in the report's folder.
+
+    Returns:
+        The `Report`, with its `folder`, `markdown` and `results`. A learner that failed is named in its `failures`.
+
+    Raises:
+        InputError: The study, the data or an option cannot be used.
     """
     if budget is not None and not until_decided:
         raise InputError("--budget limits the further fits of --until-decided. Add that option, or leave --budget out.")
@@ -66,7 +86,8 @@ def run(
     check_size(file.study)
     plugins = plugin_paths(resolve_specs(file).values())
     inputs = load_inputs(file)
-    stand_in, out = inputs.dataset.name if inputs.stands_in_for else None, Path(out) if out else None
+    stand_in = inputs.dataset.name if inputs.stands_in_for else None
+    out = Path(out) if out else None
     destination(file, stand_in, out, force)
     executor: Executor
     if ray:
@@ -96,6 +117,7 @@ def planned_run(study: str | Path, options: Options, device: str) -> Run:
 
 
 def final_folder(finished: Run, folder: Path, force: bool, left_out: Sequence[str] = ()) -> Path:
+    """`folder`, or one beside it if this run lacks learners that the report in `folder` has."""
     if not finished.trials and all(failure.not_run for failure in finished.failures.values()):
         raise InputError(f"No learner could be run. {next(iter(finished.failures.values())).cause}")
     runs = finished.plan.runs
@@ -104,18 +126,22 @@ def final_folder(finished: Run, folder: Path, force: bool, left_out: Sequence[st
 
 
 def publish(finished: Run, folder: Path, force: bool) -> Report:
-    if kept := write_report(folder, report_files(finished), force):
+    """Write the report of a finished run into `folder`."""
+    kept = write_report(folder, report_files(finished), force)
+    if kept:
         announce(kept, folder)
     retire_incomplete(folder)
     return Report(folder)
 
 
 def local_pool(file: StudyFile, inputs: Inputs, device: str, jobs: int | None) -> Pool:
+    """The workers that run a study's trials on this machine."""
     file.make_plugins_importable()
     return Pool(inputs.trial_data, inputs.dataset.file, file.study.threads, device, jobs)
 
 
 def check_machine(device: str, jobs: int | None, ray: str | None = None) -> None:
+    """Raise `InputError` unless trials can run with this device and number of jobs."""
     require_workers()
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be at least 1, not {jobs}.")

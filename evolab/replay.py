@@ -37,6 +37,7 @@ class Replay:
         self.calls = 0
 
     def __call__(self, step: Callable[..., None], *tensors: Tensor) -> None:
+        """Run `step` on copies of `tensors`: directly at first, and then by replaying its graph."""
         self.arguments = self.arguments or [torch.empty_like(tensor) for tensor in tensors]
         for argument, tensor in zip(self.arguments, tensors, strict=True):
             argument.copy_(tensor)

@@ -16,7 +16,16 @@ from evolab.learners.registry import ADAPTER, LEARNERS
 
 DOCUMENTED = [
     *(pkgutil.resolve_name(path) for path in (ADAPTER, *(registration.path for registration in LEARNERS.values()))),
-    *(Learner, Learner.fit, evolab.load, evolab.learner, evolab.save_model, evolab.load_model),
+    *(
+        Learner,
+        Learner.fit,
+        evolab.run,
+        evolab.compare,
+        evolab.load,
+        evolab.learner,
+        evolab.save_model,
+        evolab.load_model,
+    ),
     *(evolve.minimize, evolve.Search, evolve.Settings),
     *(declaration.Declaration, declaration.ResultTable, declaration.Plot, declaration.Axis, declaration.BackboneUse),
 ]

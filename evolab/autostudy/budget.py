@@ -12,6 +12,8 @@ LEAST_PER_CLASS = 10
 
 @dataclass(frozen=True)
 class Choice:
+    """How much of a study is run: the most samples a class, the epochs, and the learners that are left out."""
+
     per_class: int
     epochs: int = FULL_EPOCHS
     dropped: tuple[str, ...] = ()

@@ -88,12 +88,14 @@ class Draft:
         self.change(learners=kept, questions=questions)
 
     def check_replaceable(self) -> None:
+        """Raise `InputError` if the file exists and the user has edited it."""
         if self.path.exists():
             header, _, body = self.path.read_text("utf-8", errors="replace").partition("\n")
             if header != HEADER + digest(body)[:8]:
                 raise InputError(f"{self.path} has your edits. Choose another --out, or add --force to replace it.")
 
     def save(self) -> None:
+        """Write the study file, with a first line by which later edits are noticed."""
         body = self._text()
         with replacing(self.path) as scratch:
             scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
@@ -115,6 +117,7 @@ def protocols_for(layout: Layout) -> dict[str, Protocol]:
 
 
 def possible_folds(layout: Layout) -> int:
+    """The usual number of folds, or fewer if a class has fewer separate images or groups."""
     return int(np.clip(min(independent_counts(layout.labels, layout.units).values()), 2, FOLDS))
 
 

@@ -47,6 +47,7 @@ class Backbone(nn.Module):
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode, so that the pretrained normalisation statistics never change."""
         return super().train(False)
 
     def prepared(self, inputs: Tensor) -> Tensor:
@@ -59,6 +60,7 @@ class Backbone(nn.Module):
         return (inputs - self.mean) / self.std  # spreads grey over three channels
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The features of a batch of resized images."""
         return self.network(self.prepared(inputs))
 
 
@@ -71,6 +73,7 @@ class FromPixels(nn.Module):
         self.backbone = backbone
 
     def forward(self, images: Tensor) -> Tensor:
+        """The features of a batch of uint8 images."""
         return self.backbone(self.resize(as_inputs(images)).clamp(0, 1).contiguous())
 
 

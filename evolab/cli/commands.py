@@ -24,6 +24,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 
 
 def application(only: str | None) -> typer.Typer:
+    """The command line with all commands, or with the one named `only`."""
     app = typer.Typer(
         help=None if only else "Learn whether one method really beats another on your images.",
         no_args_is_help=True,

@@ -11,6 +11,7 @@ from evolab.folders import lock_for, numbered, scratch_for
 
 
 def check_free(path: Path | None, force: bool) -> None:
+    """Raise `InputError` if `path` is a folder, or if it exists and `force` is false."""
     if path and path.is_dir():
         raise InputError(f"{path} is a folder. Give a file name.")
     if path and path.exists() and not force:
@@ -18,6 +19,7 @@ def check_free(path: Path | None, force: bool) -> None:
 
 
 def show(text: str) -> None:
+    """Print a result, with any control characters made harmless."""
     print(for_terminal(text), flush=True)
 
 

@@ -68,6 +68,7 @@ def check(
 
 
 def print_check(folder: Path, source: str | None = None, options: "Options | None" = None, strict: bool = False) -> int:
+    """Check one report and print what differs. Returns the exit status."""
     from evolab.report.checking.check import check_report
 
     differences = check_report(folder, source, options, strict)

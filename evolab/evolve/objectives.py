@@ -52,6 +52,7 @@ class LinearLoss:
             sums.copy_((members.to(own.dtype) @ own).flatten())
 
     def __call__(self, candidates: Tensor) -> Tensor:
+        """The loss of each candidate, which holds the weights of the layer."""
         weights = candidates.reshape(len(self.inputs), -1, candidates.shape[-1]).to(self.inputs.dtype)
         if weights.is_cpu and len(weights) > 1:  # run by run, which suits the cache and rounds as a lone run does
             runs = zip(weights.split(1), self.inputs.split(1), self.class_sums.split(1), strict=True)

@@ -39,6 +39,7 @@ class Adapter(Learner):
     device: str = "auto"
 
     def check_parameters(self) -> None:
+        """Check the features, and let a scikit-learn classifier check its own parameters."""
         check_text("features", self.features)
         check_count("size", self.size, optional=True)
         if hasattr(self.classifier, "_parameter_constraints"):

@@ -157,8 +157,8 @@ class Declaration:
             parameters. The learner then has the method `planned_size`.
         compute_parameter (default None): The same for reaching an amount of training compute, which must grow in
             proportion to it.
-        budget_parameter (default None): The parameter that counts passes over the data, which `compare` may lower to
-            keep its time budget.
+        budget_parameter (default None): The parameter that counts passes over the data, which `compare` sets to 60, or
+            to fewer to keep its time budget, unless the user sets it.
         lineup (default None): Its `LineupPlace`.
         tables (default ()): A `ResultTable` for each table that a report should show.
         tests_mirroring (default ()): When a fit tests the training images to decide whether it may mirror them.

@@ -53,6 +53,7 @@ class Divided(nn.Module):
         self.register_buffer("priors", torch.from_numpy(priors.clip(min=TINY)).float())
 
     def forward(self, samples: Tensor) -> Tensor:
+        """The classifier's probabilities, divided by the priors and normalised again."""
         odds = self.classifier(samples) / self.priors
         return odds / odds.sum(1, keepdim=True)
 

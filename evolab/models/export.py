@@ -31,6 +31,7 @@ class Vote(nn.Module):
         self.members, self.weights, self.hard = nn.ModuleList(members), (weights / weights.sum()).tolist(), hard
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """The weighted vote of the members, as class probabilities."""
         votes = [member(images) for member in self.members]
         if self.hard:
             classes = torch.arange(votes[0].shape[1])

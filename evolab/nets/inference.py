@@ -55,6 +55,7 @@ class ImageClassifier(nn.Module):
         self.flip_average = flip_average
 
     def forward(self, images: Tensor) -> Tensor:
+        """The class probabilities of uint8 images (N, H, W, C)."""
         inputs = (self.resize(images.permute(0, 3, 1, 2).float()) / 255).contiguous()
         # One batch for all views: onnxscript 0.6 loses the weights of a network that is called twice.
         each = views(inputs, self.flip_average)

@@ -44,6 +44,7 @@ class SGD(Optimizer):
     """Stochastic gradient descent without momentum."""
 
     def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+        """Move the parameters against their gradients, without momentum."""
         for group, gradients, settings in self._groups(parameters, rate):
             sgd(group, gradients, [None] * len(group), momentum=0, dampening=0, nesterov=False, **settings)
 
@@ -55,6 +56,7 @@ class Adam(Optimizer):
         return [torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros((), device=parameter.device)]
 
     def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+        """Update the running moments, and move the parameters by their ratio."""
         for group, gradients, settings in self._groups(parameters, rate):
             means, squares, counts = map(list, zip(*(self.moments[parameter] for parameter in group), strict=True))
             settings |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "decoupled_weight_decay": True}
@@ -68,6 +70,7 @@ class Muon(Optimizer):
         return [torch.zeros_like(parameter)]
 
     def step(self, parameters: list[Tensor], rate: Tensor) -> None:
+        """Move the filters along their orthogonalised momentum, and the other parameters along their plain one."""
         for parameter in parameters:
             assert parameter.grad is not None
             if parameter.ndim == 4:

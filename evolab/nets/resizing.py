@@ -21,6 +21,7 @@ class PillowResize(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Resize the rows, and then the columns."""
         return self.down(self.across(pixels).mT).mT
 
 
@@ -60,4 +61,5 @@ class AntialiasedResize(nn.Module):
             self.register_buffer(name, matrix[0, 0])
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Resize by two matrix products."""
         return ((inputs @ self.across).mT @ self.down).mT

@@ -47,6 +47,7 @@ class Step:
         return [tensor.detach() for tensor in (*self.parameters, *self.module.buffers(), *moments, self.totals)]
 
     def __call__(self, images: Tensor, labels: Tensor, draws: Tensor, rate: Tensor) -> None:
+        """Augment one batch with the random numbers `draws`, and update the network at the learning rate `rate`."""
         inputs = augment(images, draws, self.recipe.augmentation)
         # A CUDA graph cannot capture autocast's cache of converted weights.
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):

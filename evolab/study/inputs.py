@@ -24,12 +24,15 @@ SKIPPED_SHOWN = 20
 
 @dataclass(frozen=True)
 class Inputs:
+    """A study's dataset, with what the audit has found in it."""
+
     dataset: Dataset
     audit: Audit
     stands_in_for: str | None = None
 
     @property
     def layout(self) -> Layout:
+        """What the protocols need to know of the data."""
         split = self.dataset.split
         if split is None:
             test = np.zeros(len(self.dataset.labels), bool)
@@ -57,10 +60,12 @@ class Inputs:
 
     @property
     def trial_data(self) -> TrialData:
+        """What the workers need of the data."""
         return TrialData(self.dataset.images, self.dataset.labels, self.audit.units, len(self.dataset.classes))
 
 
 def load_dataset(file: StudyFile, name: str | None = None) -> Dataset:
+    """Load the study's data, or else the data `name` with the same settings."""
     settings = msgspec.structs.asdict(file.study.data)
     del settings["stand_in"]
     own = settings.pop("name")
@@ -73,6 +78,7 @@ def load_dataset(file: StudyFile, name: str | None = None) -> Dataset:
 
 
 def load_inputs(file: StudyFile) -> Inputs:
+    """Load and audit the study's data, or its stand-in if the data is unavailable. Say what was grouped."""
     data, stands_in_for = file.study.data, None
     try:
         dataset = load_dataset(file)
@@ -91,6 +97,7 @@ def load_inputs(file: StudyFile) -> Inputs:
 
 
 def name_skipped(dataset: Dataset) -> None:
+    """Say which files could not be read, and why."""
     for skipped in dataset.skipped[:SKIPPED_SHOWN]:
         say(f"Skipped {skipped.name}: {skipped.reason}")
     if len(dataset.skipped) > SKIPPED_SHOWN:

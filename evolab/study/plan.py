@@ -12,6 +12,7 @@ from evolab.errors import InputError
 from evolab.fingerprints import digest
 from evolab.learners.seeds import replica_seeds
 from evolab.machine import process_memory
+from evolab.study.definition.declarations import declared
 from evolab.study.definition.resolving import blaming
 from evolab.study.definition.schema import Study
 from evolab.study.definition.specs import Spec, shell
@@ -27,6 +28,8 @@ MEMORY_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Plan:
+    """All tasks of a study."""
+
     runs: dict[str, dict[str, list[list[Task]]]]  # protocol, learner, split, replica
     tasks: dict[str, Task]  # by key; an ensemble comes after its parts
     owners: dict[str, str]  # the learner id that each key is counted under
@@ -41,6 +44,8 @@ def parts_of(task: Task) -> Iterator[Task]:
 
 
 class Planner:
+    """Makes the tasks of a study, and computes their keys."""
+
     def __init__(self, study: Study, dataset: Dataset, data: TrialData, device: str, metric: str) -> None:
         self.study, self.dataset, self.data, self.metric = study, dataset, data, metric
         self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
@@ -50,6 +55,7 @@ class Planner:
         self._memory = MEMORY_SHARE * process_memory()
 
     def plan(self, specs: dict[str, Spec], protocols: dict[str, Splits]) -> Plan:
+        """A task for each learner on each of its splits, and for each fit that an ensemble needs."""
         self._check_limits(
             sum(count * _least_fits(specs[name]) for p in protocols.values() for name, count in p.learners.items())
         )
@@ -103,7 +109,9 @@ class Planner:
         for fit in fits:
             member, held_out = spec.members[fit.member], split.train[fit.held_out]
             plain = fit.votes and not len(held_out) and np.array_equal(fit.rows, np.arange(len(split.train)))
-            test = split.test if plain else np.r_[split.test, held_out] if fit.votes else held_out
+            test = held_out
+            if fit.votes:
+                test = split.test if plain else np.r_[split.test, held_out]
             member = replace(member, parameters=member.parameters | fit.overrides)
             inner = Split(split.train[fit.rows], test, seeds[fit.member], split.curve_rows)
             parts.append(self._task(member, inner, watched and plain and inner.seed == split.seed, activations))
@@ -114,7 +122,8 @@ class Planner:
         if known not in self._identities:
             code = code_of(spec)
             self._methods[known] = method_of(spec)
-            defaults = self.defaults if "torch" in code.libraries else self.defaults | {"device": None}
+            uses_torch = "torch" in code.libraries or any(declared(part.kind).uses_torch for part in spec.walk())
+            defaults = self.defaults if uses_torch else self.defaults | {"device": None}
             files = list(named_files(spec).values())
             self._identities[known] = digest([known, code.digest, versions(code.libraries), files, defaults])
         return self._identities[known]

@@ -11,6 +11,7 @@ LOG_INTERVAL = 20  # seconds between lines where the output is not a terminal
 
 
 def say(message: str) -> None:
+    """Tell the user something on standard error, with any control characters made harmless."""
     print(for_terminal(message), file=sys.stderr, flush=True)
 
 
@@ -34,6 +35,7 @@ class Progress:
             self._bar.start()
 
     def advance(self, owner: str, seconds: float | None) -> None:
+        """Count one finished job of `owner`. `seconds` is None if its time says nothing about the others."""
         self._left[owner] -= 1
         if seconds is not None:
             self._seconds[owner].append(seconds)
@@ -44,6 +46,7 @@ class Progress:
             say(self._line())
 
     def close(self) -> None:
+        """Remove the bar."""
         if self._bar:
             self._bar.stop()
 

@@ -27,13 +27,16 @@ IN_DATASET = rf"images\.npy|rows\.npz|lock|scratch|{PARTIAL}"
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
+    """One thing in the cache, with its bytes and the time of its last use."""
+
     paths: list[Path]  # a database and its side files stay or go together
     size: int
     used: float
 
 
-def entries(part: str) -> list[Entry]:
+def entries(part: str) -> list[CacheEntry]:
+    """What evolab has written into one part of the cache."""
     groups: dict[str, list[Path]] = {}
     for path in (cache_home() / part).glob("*"):
         with suppress(FileNotFoundError):  # another process may be replacing it
@@ -45,12 +48,12 @@ def entries(part: str) -> list[Entry]:
             stats = [file.lstat() for path in paths for file in (path, *path.rglob("*"))]
             # Reading marks a file's access time. A folder's says nothing, since listing it marks it too.
             used = max(max(s.st_mtime, s.st_atime if S_ISREG(s.st_mode) else 0) for s in stats)
-            found.append(Entry(paths, sum(s.st_size for s in stats), used))
+            found.append(CacheEntry(paths, sum(s.st_size for s in stats), used))
     return found
 
 
 def remove_unused(days: float) -> int:
-    """Returns the bytes freed."""
+    """Delete the entries that have not been used for `days`. Returns the bytes freed."""
     old = [entry for part in PARTS for entry in entries(part) if entry.used <= time.time() - days * 86400]
     for path in (path for entry in old for path in entry.paths):
         if path.is_dir():

@@ -44,9 +44,11 @@ class Run:
         self.failures: dict[str, Failure] = {}
 
     def missing(self) -> list[Task]:
+        """The tasks that have neither a trial nor a failure yet."""
         return [task for key, task in self.plan.tasks.items() if key not in self.trials and key not in self.failures]
 
     def failure_of(self, protocol: str, learner: str) -> Failure | None:
+        """The first failure among the trials that this learner needs in this protocol."""
         parts = [part for runs in self.plan.runs[protocol][learner] for run in runs for part in parts_of(run)]
         return next((self.failures[part.key] for part in parts if part.key in self.failures), None)
 
@@ -68,6 +70,7 @@ class Run:
                 say(f"Cannot make {', '.join(job.argument)}: {answer.cause}")
 
     def complete(self, executor: Executor, deadline: float | None = None) -> None:
+        """Compute and store the missing trials. Those unfinished at `deadline` fail with OUT_OF_TIME."""
         fits = [task for task in self.missing() if not isinstance(task, Join) and task.spec.kind != IMPORTED]
         if fits:
             self.check_learners(executor)

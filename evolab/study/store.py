@@ -18,6 +18,7 @@ class Store:
         self.folder = cache_folder("trials")
 
     def get(self, key: str) -> Trial | None:
+        """The trial under `key`, or None if it is absent or damaged."""
         try:
             with self._path(key).open("rb") as file, np.load(file) as entry:
                 if entry.zip.testzip():
@@ -34,6 +35,7 @@ class Store:
         return trial
 
     def put(self, key: str, trial: Trial) -> None:
+        """Store a trial, and delete the checkpoint that it no longer needs."""
         facts = {"size": trial.size, "tables": trial.tables, "seconds": trial.seconds, "peak_bytes": trial.peak_bytes}
         encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
         with replacing(self._path(key)) as scratch:

@@ -18,6 +18,8 @@ ACTIVATION_IMAGES = 6
 
 @dataclass(frozen=True)
 class TrialData:
+    """All rows of a dataset, as the workers hold them. Rows of one unit are copies, or belong to one group."""
+
     samples: np.ndarray
     labels: np.ndarray
     units: np.ndarray
@@ -47,6 +49,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Trial:
+    """What a fit leaves: its predictions, its tables and its cost."""
+
     probabilities: np.ndarray  # float32 (test rows, all classes of the dataset)
     size: tuple[int, ...]  # parameters, operations, training operations
     tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
@@ -64,6 +68,7 @@ def by_spec(tasks: list[Task]) -> list[list[Task]]:
 
 
 def run_task(data: TrialData, task: Task) -> Trial:
+    """Fit the task's learner on its training rows, and predict its test rows."""
     from evolab.learners.base import on_all_classes
     from evolab.nets.monitor import Monitor
 
@@ -118,4 +123,5 @@ def _peak_bytes() -> int:
 
 
 def activation_rows(test: np.ndarray) -> np.ndarray:
+    """The few test rows whose activation maps a report shows."""
     return test[:: max(1, len(test) // ACTIVATION_IMAGES)][:ACTIVATION_IMAGES]

@@ -54,19 +54,23 @@ class Distribution(Strategy):
         self.told = [opening.losses.new_empty(0, len(elite), self.evaluations)]
 
     def ask(self) -> Tensor:
+        """Sample each run's candidates from its distribution."""
         with _global_stream_kept(self.device):
             return torch.stack([self._sample(searcher) for searcher in self.searchers])
 
     def tell(self, losses: Tensor) -> None:
+        """Move each run's distribution towards its better candidates."""
         self.told.append(losses[None])
         self.losses = losses[:, : self._population()].to(self.losses.dtype)
         for searcher, own in zip(self.searchers, self.losses, strict=True):
             self._learn(searcher, own)
 
     def state(self) -> dict[str, Tensor]:
+        """All losses so far, from which the distributions can be rebuilt."""
         return {"told": torch.cat(self.told)}
 
     def restore(self, state: dict[str, Tensor]) -> None:
+        """Rebuild the distributions by replaying the saved losses."""
         for losses in state["told"].to(self.device):
             self.ask()
             self.tell(losses)

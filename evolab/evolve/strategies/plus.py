@@ -67,9 +67,11 @@ class Plus(Strategy):
         return steps.view(-1, width)
 
     def prepare(self, generation: int) -> None:
+        """Choose the random numbers of this generation."""
         self.streams.seek(generation)
 
     def ask(self) -> Tensor:
+        """Recombine pairs of parents, adapt the step sizes, and mutate the children."""
         mates = self.streams.current[:2].permute(1, 2, 0).reshape(self.runs, -1)
         coins, shared, own, noise = self.streams.current[2:].flatten(1)
         genes, steps = self._recombine(self.order.gather(1, mates).view(-1, 2), coins)
@@ -107,6 +109,7 @@ class Plus(Strategy):
             steps *= self.lognormal.read(own, self.buffer)
 
     def tell(self, losses: Tensor) -> None:
+        """Select the next parents."""
         parents, children = (losses[:, : self.mu] if self.rescoring else self.losses), losses[:, -self.brood :]
         if self.settings.adaptation == "one_fifth":
             self._follow_success(parents, children)
@@ -125,4 +128,5 @@ class Plus(Strategy):
         self.steps.view(self.runs, -1).mul_(((rate - SUCCESS_RATE) / damping).exp()[:, None])
 
     def state(self) -> dict[str, Tensor]:
+        """The population, with its step sizes, order and losses."""
         return {"genes": self.genes, "steps": self.steps, "order": self.order, "losses": self.losses}

@@ -26,9 +26,11 @@ class RandomSearch(Strategy):
         self.champion = fittest(opening.sample, opening.losses)[0]
 
     def prepare(self, generation: int) -> None:
+        """Choose the random numbers of this generation."""
         self.streams.seek(generation)
 
     def ask(self) -> Tensor:
+        """Draw new candidates around the starting point."""
         # Single windows would soon repeat, and waste the control's budget; sums of two do not.
         first, second = map(Windows.read, self.normals, self.streams.current.flatten(1), self.buffers)
         draws = first.add_(second).view(len(self.start), -1, first.shape[1])
@@ -38,8 +40,10 @@ class RandomSearch(Strategy):
         return self.candidates
 
     def tell(self, losses: Tensor) -> None:
+        """If the losses are noisy, keep the best candidate so that it is scored again."""
         if self.noisy:
             self.champion.copy_(fittest(self.candidates, losses)[0])
 
     def state(self) -> dict[str, Tensor]:
+        """The candidate that is kept."""
         return {"champion": self.champion}

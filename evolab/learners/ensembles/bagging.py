@@ -29,10 +29,12 @@ class Bagging(Ensemble):
     sample_fraction: float = 1.0
 
     def check_parameters(self) -> None:
+        """Check the members and the size of the samples."""
         super().check_parameters()
         check_number("sample_fraction", self.sample_fraction, 0.01, 1)
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        """One fit for each member, on a bootstrap sample. The rows outside that sample are held out."""
         groups = np.arange(len(labels)) if groups is None else groups
         fits = []
         for member in range(len(self.members)):
@@ -42,6 +44,7 @@ class Bagging(Ensemble):
         return fits
 
     def learn(self, held_out: HeldOutPredictions) -> None:
+        """Weigh the members equally, and score their vote on the rows that they did not see."""
         super().learn(held_out)
         predicted = np.nansum(held_out.probabilities, axis=0).argmax(axis=1)
         self.oob_score_ = score_of(predicted, held_out.labels, held_out.metric) if len(predicted) else None

@@ -64,6 +64,7 @@ class Ensemble(Learner):
     prefit = False
 
     def check_parameters(self) -> None:
+        """Raise `InputError` unless the members are a list of classifiers."""
         if not isinstance(self.members, list | tuple) or not self.members:
             raise InputError(f"members must be a list of at least one learner, not {self.members!r}.")
         for member in self.members:
@@ -197,11 +198,13 @@ class LearnedEnsemble(Ensemble):
     prefit: bool = False
 
     def check_parameters(self) -> None:
+        """Check the members and the way in which rows are held out."""
         super().check_parameters()
         check_count("folds", self.folds, least=2)
         check_number("validation_fraction", self.validation_fraction, 0.01, 0.5, optional=True)
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        """The fits that vote, and further ones that predict held-out rows."""
         if self.validation_fraction is None:
             partitions = stratified_folds(labels, groups, self.folds, seed)
         else:

@@ -38,12 +38,14 @@ class EvolvedEnsemble(LearnedEnsemble):
     tolerance: float = 0.01
 
     def check_parameters(self) -> None:
+        """Check the members and the settings of the search."""
         super().check_parameters()
         check_count("population", self.population, least=2)
         check_count("generations", self.generations, least=0)
         check_number("tolerance", self.tolerance)
 
     def learn(self, held_out: HeldOutPredictions) -> None:
+        """Search for the best trade-offs between held-out loss and cost, and choose one of them."""
         likelihoods, counted, members = held_out.true_class, held_out.row_weights, len(held_out.operations)
         # A member whose operations are not counted is priced as the dearest one.
         costs = np.where(held_out.operations > 0, held_out.operations, max(1, held_out.operations.max()))

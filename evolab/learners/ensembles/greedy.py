@@ -31,10 +31,12 @@ class GreedyEnsemble(LearnedEnsemble):
     rounds: int = 25
 
     def check_parameters(self) -> None:
+        """Check the members and the number of rounds."""
         super().check_parameters()
         check_count("rounds", self.rounds)
 
     def learn(self, held_out: HeldOutPredictions) -> None:
+        """In each round, add the member that lowers the held-out loss most. Keep the best round."""
         likelihoods, counted = held_out.true_class, held_out.row_weights
         picks, least = np.zeros(len(likelihoods)), np.inf
         for size in range(1, self.rounds + 1):

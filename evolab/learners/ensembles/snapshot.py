@@ -18,6 +18,7 @@ class Snapshot(Ensemble):
     """
 
     def check_parameters(self) -> None:
+        """Raise `InputError` unless the members are copies of one network that can take snapshots."""
         super().check_parameters()
         # While a study plans, the members are only descriptions of learners.
         settings = [member.get_params() for member in self.members if hasattr(member, "get_params")]
@@ -25,6 +26,7 @@ class Snapshot(Ensemble):
             raise InputError("The members of a snapshot ensemble must be one cnn, listed once for each snapshot.")
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        """One fit, with a learning-rate cycle for each member."""
         return [Fit(0, np.arange(len(labels)), NO_ROWS, votes=True, overrides={"snapshots": len(self.members)})]
 
     def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:

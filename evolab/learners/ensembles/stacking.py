@@ -40,10 +40,12 @@ class Stacking(LearnedEnsemble):
     regularization: float = 30.0
 
     def check_parameters(self) -> None:
+        """Check the members and the strength of the regularisation."""
         super().check_parameters()
         check_number("regularization", self.regularization)
 
     def learn(self, held_out: HeldOutPredictions) -> None:
+        """Fit the logistic regression to the members' held-out predictions."""
         super().learn(held_out)
         inputs = _inputs(held_out.probabilities)
         members, rows, classes = held_out.probabilities.shape
@@ -65,6 +67,7 @@ class Stacking(LearnedEnsemble):
         self.coefficients_ = values[:, :1] + values[:, 1:]
 
     def combine(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Apply the logistic regression to the members' predictions."""
         return softmax(np.einsum("mk,mik->ik", self.coefficients_, _inputs(probabilities)), axis=1)
 
     def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:

@@ -39,6 +39,7 @@ class Voting(LearnedEnsemble):
     weights: Sequence[float] | None = None
 
     def check_parameters(self) -> None:
+        """Check the members, the kind of vote and any given weights."""
         super().check_parameters()
         check_choice("vote", self.vote, ("soft", "hard", "weighted"))
         if self.weights is not None:
@@ -48,9 +49,11 @@ class Voting(LearnedEnsemble):
                 check_number("each weight", weight)
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
+        """One fit for each member, and fits on inner splits if the weights are to be learned."""
         return (LearnedEnsemble if self._learns() else Ensemble).plan(self, labels, groups, seed)
 
     def learn(self, held_out: HeldOutPredictions) -> None:
+        """Take the given weights, equal ones, or those with the least held-out log loss."""
         super().learn(held_out)
         if self.weights is not None:
             self.weights_ = np.asarray(self.weights) / np.sum(self.weights)
@@ -61,6 +64,7 @@ class Voting(LearnedEnsemble):
                 self.weights_ = self.weights_ * (counted * likelihoods / (self.weights_ @ likelihoods)).mean(axis=1)
 
     def combine(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted mean of the members' probabilities, or of their ballots in a hard vote."""
         if self.vote == "hard":
             ballots = probabilities.argmax(axis=2)[..., None] == np.arange(probabilities.shape[2])
             # A trace of the probabilities settles ties, which would otherwise go to the first class.

@@ -84,6 +84,7 @@ class EvolvedMLP(MLP):
     patience: int | None = None
 
     def check_parameters(self) -> None:
+        """Check the settings of the network and of the search."""
         super().check_parameters()
         check_count("generations", self.generations, least=0)
         check_choice("preset", self.preset, PRESETS)

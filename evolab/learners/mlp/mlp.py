@@ -74,6 +74,7 @@ class MLP(Learner):
     device: str = "auto"
 
     def check_parameters(self) -> None:
+        """Check the settings of the features, the layers and the gradient descent."""
         if not isinstance(self.features, str):
             raise InputError(f"features must be 'pixels', 'pooled' or a backbone's name, not {self.features!r}.")
         check_count("size", self.size, optional=True)

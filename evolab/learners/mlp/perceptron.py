@@ -119,20 +119,24 @@ class GramDescent(Descent):
         return (self.inputs @ others.T).add_(1)  # the bias is a weight on a constant input
 
     def step(self, inputs: Tensor, targets: Tensor) -> None:
+        """Take one step on all rows, by updating the first layer's sums instead of its weights."""
         error = self._train_later_layers(self.sums, targets)
         self.sums.addmm_(error, self.gram, alpha=self.factor)
         self.errors += error
 
     def watch(self, inputs: Tensor) -> Callable[[], Tensor]:
+        """A function that gives the current logits of `inputs`."""
         if inputs is self.inputs:
             return lambda: self.network.onward(self.sums)[-1].T
         start, products = self.network.first_layer(inputs), self._products(inputs)
         return lambda: self.network.onward(torch.addmm(start, self.errors, products, alpha=self.factor))[-1].T
 
     def state(self) -> dict[str, Tensor]:
+        """The weights, and the first layer's pending update."""
         return super().state() | {"sums": self.sums, "errors": self.errors}
 
     def finish(self) -> Perceptron:
+        """Apply the pending update to the first layer, and return the network."""
         self._update(0, self.errors, self.inputs)
         self.errors.zero_()
         return self.network
@@ -150,6 +154,7 @@ class PerceptronModule(nn.Module):
         self.register_buffer("moments", None if moments is None else torch.tensor(moments))
 
     def forward(self, features: Tensor) -> Tensor:
+        """The class probabilities of rows of features."""
         if self.moments is not None:
             features = (features - self.moments[0]) / self.moments[1]
         network = Perceptron.of({name: getattr(self, name) for name in self.names}, self.activation)

@@ -42,6 +42,7 @@ class NetworkLearner(Learner):
     snapshots = 1
 
     def check_parameters(self) -> None:
+        """Check the settings that all networks share."""
         for name in ("width", "size", "epochs"):
             check_count(name, getattr(self, name), optional=True)
         check_count("batch_size", self.batch_size, least=2, optional=True)

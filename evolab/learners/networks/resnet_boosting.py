@@ -73,6 +73,7 @@ class ResNetBoosting(NetworkLearner):
     exit_confidence: float | None = None
 
     def check_parameters(self) -> None:
+        """Check the depth, the heads and the settings that all networks share."""
         check_count("depth", self.depth)
         if self.depth not in RESNET_DEPTHS:
             raise InputError(f"depth must be one of {', '.join(map(str, RESNET_DEPTHS))}, not {self.depth!r}.")

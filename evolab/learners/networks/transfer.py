@@ -69,6 +69,7 @@ class Transfer(Learner):
     device: str = "auto"
 
     def check_parameters(self) -> None:
+        """Check the settings of the backbone and the head, without loading any weights."""
         if not isinstance(self.backbone, str) or not self.backbone:
             raise InputError(f"backbone must be a timm model's name or a path, as text, not {self.backbone!r}.")
         check_choice("head", self.head, HEADS)

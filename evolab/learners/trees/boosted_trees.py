@@ -90,6 +90,7 @@ class XGBoost(TreeLearner):
     validation_fraction: float = 0.15
 
     def check_parameters(self) -> None:
+        """Check the early stopping, and the settings at every point of the grid."""
         super().check_parameters()
         check_count("patience", self.patience, optional=True)
         check_number("validation_fraction", self.validation_fraction, 0.01, 0.5)

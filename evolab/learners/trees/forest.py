@@ -55,6 +55,7 @@ class RandomForest(TreeLearner):
     class_weight: str | None = None
 
     def check_parameters(self) -> None:
+        """Let scikit-learn check the settings at every point of the grid."""
         super().check_parameters()
         check_grid(self.grid or {}, RandomForestClassifier().get_params())
         for point in grid_points(self.grid or {}):

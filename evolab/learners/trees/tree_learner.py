@@ -22,6 +22,7 @@ class TreeLearner(Learner):
     device: str = "auto"
 
     def check_parameters(self) -> None:
+        """Check the settings that all tree learners share."""
         check_count("folds", self.folds, least=2)
         check_count("size", self.size, optional=True)
         check_jobs(self.n_jobs)

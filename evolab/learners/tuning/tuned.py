@@ -47,6 +47,7 @@ class Tuned(Learner):
     folds: int = 3
 
     def check_parameters(self) -> None:
+        """Check the settings of the search, and its space of parameters."""
         check_choice("method", self.method, ("grid", "random", "genetic"))
         check_count("budget", self.budget)
         check_count("folds", self.folds, least=2)

@@ -26,6 +26,7 @@ class Whitening(nn.Conv2d):
         self.weight.copy_(torch.cat([filters, -filters]).view(self.weight.shape))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Convolve in full precision, even under autocast."""
         if not torch.is_autocast_enabled(inputs.device.type):
             return super().forward(inputs)
         # The faint components are small differences between pixels, which bfloat16 would round away.
@@ -37,6 +38,7 @@ class StrongestResponse(nn.Module):
     """The maximum of each channel over the whole map."""
 
     def forward(self, maps: Tensor) -> Tensor:
+        """The maximum of each map: (N, C, H, W) in, (N, C) out."""
         return maps.amax((2, 3))
 
 

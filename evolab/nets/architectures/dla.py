@@ -21,6 +21,7 @@ class Aggregation(nn.Module):
         self.root = nn.Sequential(*convolution(2 * outputs, outputs, 1), nn.ReLU(inplace=True))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Run the two branches one after the other, and merge the outputs of both."""
         left = self.left(inputs)
         return self.root(torch.cat([left, self.right(left)], 1))
 

@@ -22,6 +22,7 @@ class OwnNetwork(nn.Module):
         self.softmax_modes: set[bool] = set()  # the values of `training` under which it gives probabilities
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The network's logits. If it ends in a softmax, the logarithm of its output."""
         # Many networks call `view`, which fails on channels-last tensors.
         outputs = self.network(inputs.clone(memory_format=torch.contiguous_format))
         if self.training in self.softmax_modes:

@@ -21,6 +21,7 @@ class Convolution(nn.Conv2d):
     """Computes two strided cases without a stride, to the same values, since oneDNN's gradients fail on them."""
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Convolve, avoiding the strided cases that torch computes wrongly."""
         stride = self.stride[0]
         narrow = self.kernel_size == (1, 1) and self.in_channels < AVX2_FLOATS  # corrupts memory under AVX2
         single = max(inputs.shape[2:]) == 1  # gives garbage in bfloat16
@@ -70,4 +71,5 @@ class Scaled(nn.Module):
         return inputs * 4 - 2 if self.centred else inputs
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Scale the inputs, and run the network on them."""
         return self.network(self.scale(inputs))

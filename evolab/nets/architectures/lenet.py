@@ -48,6 +48,7 @@ class Squash(nn.Tanh):
     """LeCun's sigmoid: a tanh scaled so that it maps 1 to 1."""
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The scaled tanh of the inputs."""
         return 1.7159 * torch.tanh(inputs * (2 / 3))
 
 
@@ -60,6 +61,7 @@ class Subsampling(nn.Module):
         self.bias = nn.Parameter(torch.zeros(maps))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Sum each 2×2 block, then scale and shift each map."""
         sums = nn.functional.avg_pool2d(inputs, 2)
         return sums * (4 * self.weight[:, None, None]) + self.bias[:, None, None]
 
@@ -77,6 +79,7 @@ class PartialConvolution(nn.Module):
         self.bias = nn.Parameter(torch.zeros(16))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Convolve, with zeros where two maps are not connected."""
         kernels = self.weight.new_zeros(16 * 6, 5, 5).index_copy(0, self.slots, self.weight)
         return nn.functional.conv2d(inputs, kernels.view(16, 6, 5, 5), self.bias)
 
@@ -94,6 +97,7 @@ class RadialBasis(nn.Module):
         self.register_buffer("codes", class_codes(classes))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Minus the distance to each class's code, which serves as its logit."""
         return -torch.linalg.vector_norm(inputs.float()[:, None] - self.codes, dim=2)
 
 

@@ -25,6 +25,7 @@ class Block(nn.Module):
         self.activation = nn.ReLU(inplace=True)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Add the residual branch to the shortcut."""
         return self.activation(self.residual(inputs) + self.shortcut(inputs))
 
 
@@ -50,4 +51,5 @@ class ResNet(nn.Module):
         self.head = head(channels, blueprint)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The logits of a batch of images."""
         return self.head(self.stages(self.stem(inputs)))

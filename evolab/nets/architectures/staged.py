@@ -21,6 +21,7 @@ class FlatHead(nn.Linear):
     """
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Logits from every position of the maps."""
         return super().forward(maps.permute(0, 2, 3, 1).flatten(1) * (maps.shape[2] * maps.shape[3]) ** -0.5)
 
 
@@ -28,6 +29,7 @@ class PooledHead(nn.Linear):
     """A linear layer on the mean of each channel."""
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Logits from the mean of each map."""
         return super().forward(maps.mean((2, 3)))
 
 

@@ -27,6 +27,7 @@ class Options(msgspec.Struct, frozen=True, omit_defaults=True):
     confirm: bool = False
 
     def arguments(self) -> list[str]:
+        """These options as words of a command line."""
         words = ["--data", self.data] if self.data else []
         if self.quick:
             words.append("--quick")
@@ -53,11 +54,13 @@ class Options(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, set=kept)
 
     def portable(self) -> "Options":
+        """These options without absolute paths."""
         changes = ["=".join(map(portable, change.split("=", 1))) for change in self.set]
         return msgspec.structs.replace(self, data=self.data and portable(self.data), set=changes)
 
 
 def command(source: str, options: Options) -> str:
+    """The shell command that runs the study `source` with `options`."""
     return shlex.join(["python", "-m", "evolab.study", source, *options.arguments()])
 
 
@@ -67,12 +70,14 @@ def portable(value: Any) -> Any:
         return {key: portable(item) for key, item in value.items()}
     if isinstance(value, list):
         return [portable(item) for item in value]
-    if isinstance(value, str) and (path := Path(value.strip("\"'"))).is_absolute():
-        return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
-    return value
+    path = Path(value.strip("\"'")) if isinstance(value, str) else Path()
+    if not path.is_absolute():
+        return value
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
 
 
 def data_name(data: object) -> str:
+    """The name or path of the data as text. Anything else raises `InputError`."""
     if not isinstance(data, str | os.PathLike):
         raise InputError(
             f"A study reads its data from a name or path, so that it can be rerun, not from a {type(data).__name__}. "
@@ -82,10 +87,12 @@ def data_name(data: object) -> str:
 
 
 def id_list(ids: Sequence[str] | str) -> list[str]:
+    """Learner ids, from a list or from one text with commas between them."""
     return [name.strip() for name in (ids.split(",") if isinstance(ids, str) else ids) if name.strip()]
 
 
 def override_list(changes: Mapping[str, Any] | Sequence[str]) -> list[str]:
+    """Changes to a study as KEY=VALUE texts, from such texts or from a mapping of Python values."""
     if not isinstance(changes, Mapping):
         return [changes] if isinstance(changes, str) else list(changes)
     return [change for key, value in changes.items() for change in _overrides(key, value)]

@@ -11,6 +11,7 @@ from evolab.study.definition.schema import Study, parse_study
 
 
 def with_options(table: dict[str, Any], options: Options) -> dict[str, Any]:
+    """The table after `--quick`, `--data`, `--set`, `--seed` and `--only`. This also changes `table` itself."""
     if isinstance(table.get("data"), str):
         table["data"] = {"name": table["data"]}
     quick = table.pop("quick", None)
@@ -28,6 +29,7 @@ def with_options(table: dict[str, Any], options: Options) -> dict[str, Any]:
 
 
 def merge(table: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Write `changes` into `table`. Nested tables are merged, and other values are replaced."""
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(table.get(key), dict):
             merge(table[key], value)

@@ -19,6 +19,7 @@ PIXEL_FEATURES = ("pixels", "pooled")
 
 @contextmanager
 def blaming(learner: str) -> Iterator[None]:
+    """Put the learner's id in front of any `InputError` that is raised inside."""
     try:
         yield
     except InputError as error:

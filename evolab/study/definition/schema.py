@@ -19,6 +19,8 @@ Section = TypeVar("Section", bound=Struct)
 
 
 class Data(Struct, frozen=True):
+    """The `[data]` table. Apart from `name` and `stand_in`, its keys are parameters of `evolab.load`."""
+
     name: Annotated[str, Meta(min_length=1)]
     size: Annotated[int, Meta(ge=1, le=4096)] | None = None
     per_class: Count | None = None
@@ -34,6 +36,8 @@ class Data(Struct, frozen=True):
 
 
 class Protocol(Struct, frozen=True):
+    """One `[protocols.NAME]` table. None means that the default of the protocol's kind applies."""
+
     kind: Literal["kfold", "fixed", "holdout", "draws", "duplicated"] | None = None
     folds: Annotated[int, Meta(ge=2, le=1000)] | None = None
     repeats: Repeats | None = None
@@ -53,11 +57,15 @@ class Protocol(Struct, frozen=True):
 
 
 class Members(Struct, frozen=True):
+    """`count` members of an ensemble, which are all the learner with the id `of`."""
+
     of: str
     count: Repeats = 1
 
 
 class Match(Struct, frozen=True):
+    """Make a learner as large as the one with the id `learner`, or train it as long."""
+
     learner: str
     on: Literal["parameters", "compute"]
 
@@ -75,6 +83,8 @@ class LearnerTable(Struct, frozen=True):
 
 
 class Question(Struct, frozen=True):
+    """One `[[questions]]` table: is `a` better than `b`?"""
+
     a: str | Annotated[list[str], Meta(min_length=1)]
     b: str
     ask: str = ""
@@ -85,6 +95,7 @@ class Question(Struct, frozen=True):
 
     @property
     def challengers(self) -> list[str]:
+        """`a` as a list."""
         return [self.a] if isinstance(self.a, str) else self.a
 
 
@@ -96,6 +107,8 @@ class Extras(Struct, frozen=True):
 
 
 class Study(Struct, frozen=True):
+    """A whole study file, checked and typed."""
+
     data: Data
     learners: dict[str, LearnerTable]
     protocols: dict[str, Protocol] = {}
@@ -116,6 +129,7 @@ class Study(Struct, frozen=True):
         return self.metric or ("balanced_accuracy" if imbalanced else "accuracy")
 
     def learners_of(self, protocol: str) -> list[str]:
+        """The ids of the learners that a protocol runs."""
         return list(dict.fromkeys(self.protocols[table_of(protocol)].learners or self.learners))
 
     def points_of(self, protocol: str) -> list[str]:

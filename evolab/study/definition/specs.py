@@ -14,6 +14,8 @@ from evolab.study.definition.nones import with_nones
 
 
 class Spec(Struct, frozen=True):
+    """All that a study says about one learner. Its members and its match are specs too, not ids."""
+
     kind: str
     parameters: dict[str, Any] = {}
     members: tuple["Spec", ...] = ()
@@ -26,6 +28,7 @@ class Spec(Struct, frozen=True):
         return bool(self.members) and self.tune is None
 
     def walk(self) -> Iterator["Spec"]:
+        """This spec, and those of its members and its match at any depth."""
         yield self
         for spec in (*self.members, *(self.match[1:] if self.match else ())):
             yield from spec.walk()
@@ -50,6 +53,7 @@ def shell(spec: Spec) -> Any:
 
 
 def check_spec(spec: Spec) -> None:
+    """Raise `InputError` if the learner cannot be made or matched. This imports it, but fits nothing."""
     if spec.kind == IMPORTED:
         return
     if spec.joins:

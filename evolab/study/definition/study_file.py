@@ -19,6 +19,8 @@ from evolab.study.definition.schema import Study, parse_study
 
 @dataclass(frozen=True)
 class StudyFile:
+    """A study, with the file that it came from and the options that were applied to it."""
+
     name: str
     source: str  # how the user named it
     path: Path
@@ -28,6 +30,7 @@ class StudyFile:
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the file."""
         return self.path.parent
 
     @property
@@ -50,6 +53,7 @@ class StudyFile:
         return replace(self, table=table, study=study, options=self.options.extended(protocol, rounds))
 
     def make_plugins_importable(self) -> None:
+        """Add the file's folder and the working directory to `sys.path`."""
         sys.path.extend(folder for folder in (str(self.folder), str(Path.cwd())) if folder not in sys.path)
 
 
@@ -60,6 +64,7 @@ def study_paths() -> dict[str, Path]:
 
 
 def read_study(source: str | Path, options: Options | None = None) -> StudyFile:
+    """Read and check a study, given by its name or path, and apply `options` to it."""
     options = options or Options()
     path = find_study(str(source))
     table = _read_table(path, ())
@@ -100,6 +105,7 @@ def _read_table(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def find_study(source: str) -> Path:
+    """The file that a study's name or path means."""
     for path in (Path(source), Path(f"{source}.toml")):
         if path.is_file():
             return path

@@ -23,10 +23,13 @@ MOST_RUNS = 20
 
 @dataclass(frozen=True)
 class HeadStart:
+    """What a batch has found for one trial."""
+
     checkpoint: dict[str, np.ndarray]
     seconds: float  # its share of the batch's time
 
     def run_task(self, data: TrialData, task: Task) -> Trial:
+        """Run the trial from this checkpoint, and count its share of the batch as its cost."""
         from evolab.nets.checkpoint import write
 
         write(checkpoint_path(task.key), self.checkpoint)

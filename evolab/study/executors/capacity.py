@@ -12,6 +12,7 @@ MEMORY_OF_THE_COMMAND = GB
 
 
 def trials_on(gpu: Gpu) -> int:
+    """How many trials have room on this GPU at once."""
     return max(1, min(MOST_TRIALS_A_GPU, gpu.memory // GPU_MEMORY_A_TRIAL))
 
 

@@ -14,6 +14,7 @@ def working_time() -> float:
 
 @contextmanager
 def paused() -> Iterator[None]:
+    """Stop `working_time` for the time spent inside."""
     global _stood_still
     start = time.perf_counter()
     try:

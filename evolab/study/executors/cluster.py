@@ -51,15 +51,19 @@ def loopback_only() -> Iterator[None]:
 
 
 class RayWorker:
+    """A `Worker` that is a Ray actor."""
+
     def __init__(self, ray: Any, actor: Any) -> None:
         self._ray, self._actor = ray, actor
         self._made, self._ready = time.monotonic(), actor.ready.remote()
         self.stream: Any = None
 
     def start(self, job: Job) -> None:
+        """Send the job to the actor."""
         self.stream = self._actor.serve.remote(job)
 
     def receive(self) -> Any:
+        """The actor's next message, SILENCE, or a `Failure` if Ray has lost it."""
         if not self._ray.wait([self.stream], timeout=0)[0]:
             return SILENCE
         try:
@@ -71,12 +75,15 @@ class RayWorker:
             return Failure(cause, lost=True, spoils_worker=True)
 
     def is_alive(self) -> bool:
-        return True  # a death shows at the next job, which is then tried again
+        """Always true. A death shows at the next job, which is then tried again."""
+        return True
 
     def is_stranded(self) -> bool:
+        """Whether Ray has still found no place for the actor."""
         return time.monotonic() - self._made > STRANDED_SECONDS and not self._ray.wait([self._ready], timeout=0)[0]
 
     def end(self) -> None:
+        """Kill the actor."""
         if self._ray.is_initialized():
             self._ray.kill(self._actor)
 
@@ -115,6 +122,7 @@ class Cluster(Scheduler):
             self._stack = stack.pop_all()
 
     def close(self) -> None:
+        """End the workers, and disconnect from Ray."""
         with self._stack:
             super().close()
 

@@ -51,6 +51,7 @@ def _cached_features(spec: Spec) -> list[tuple[str, Any]]:
 
 
 def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:
+    """Cache the features of a shard, which is (backbone, side, device, rows). Returns the seconds taken."""
     from evolab.backbones.frozen import BackboneFeatures
 
     name, size, device, rows = shard

@@ -17,6 +17,8 @@ START_SECONDS = 120  # for one import, or for a GPU to start
 
 @dataclass(frozen=True)
 class Job:
+    """A call of `function(data, argument)` in a worker, which may take `time_limit` seconds."""
+
     function: Callable[[TrialData, Any], Any]
     argument: Any
     time_limit: float | None = None
@@ -31,6 +33,8 @@ class Countdown:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a job has no result."""
+
     cause: str
     not_run: bool = False  # nothing went wrong: weights could not be had, or time ran out
     trace: str = ""
@@ -41,6 +45,8 @@ class Failure:
 
 
 class Executor(Protocol):
+    """Runs jobs, up to `slots` of them at once."""
+
     slots: int
 
     def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
@@ -49,7 +55,8 @@ class Executor(Protocol):
         At `deadline` (by time.monotonic) running jobs are dropped and the iteration ends.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End all workers."""
 
 
 def work(data: TrialData, job: Job, device: str, send: Callable[[Countdown], None] | None = None) -> Any:
@@ -76,6 +83,7 @@ def work(data: TrialData, job: Job, device: str, send: Callable[[Countdown], Non
 
 
 def attempt(data: TrialData, job: Job) -> Any:
+    """Run `job` in this process. An exception comes back as a `Failure`."""
     try:
         return job.function(data, job.argument)
     except SystemExit as error:

@@ -18,6 +18,8 @@ from evolab.study.trial import TrialData
 
 
 class ProcessWorker:
+    """A `Worker` that is a child process."""
+
     def __init__(self, environment: dict[str, str], setup: tuple[Any, ...]) -> None:
         self.connection, theirs = Pipe()
         # In its own session it does not get the terminal's Ctrl-C; the pool ends it.
@@ -32,9 +34,11 @@ class ProcessWorker:
         self._send(setup)
 
     def start(self, job: Job) -> None:
+        """Send the job down the pipe."""
         self._send(job)
 
     def receive(self) -> Any:
+        """The process's next message, SILENCE, or a `Failure` that says how it died."""
         alive = self.is_alive()  # a child that the learner forked can hold a dead worker's pipe open
         with suppress(EOFError, OSError):
             if self.connection.poll():
@@ -52,12 +56,15 @@ class ProcessWorker:
         return Failure(f"its process crashed ({how})", spoils_worker=True)
 
     def is_alive(self) -> bool:
+        """Whether the process is still running."""
         return self._process.poll() is None
 
     def is_stranded(self) -> bool:
+        """Always false, since a local process needs no place."""
         return False
 
     def end(self) -> None:
+        """Kill the process and any children of it."""
         self._kill()
         self.connection.close()
         self._process.communicate()

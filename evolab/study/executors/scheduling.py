@@ -19,7 +19,10 @@ MOST_LOSSES = 3
 
 
 class Worker(Protocol):
-    def start(self, job: Job) -> None: ...
+    """Runs one job at a time, outside this process."""
+
+    def start(self, job: Job) -> None:
+        """Begin `job`, and return at once."""
 
     def receive(self) -> Any:
         """Its next `Countdown`, result or `Failure`, or SILENCE if it has sent none yet."""
@@ -30,7 +33,8 @@ class Worker(Protocol):
     def is_stranded(self) -> bool:
         """Whether it cannot start, perhaps because idle workers hold its place."""
 
-    def end(self) -> object: ...
+    def end(self) -> object:
+        """Stop it, whatever it is doing."""
 
 
 @dataclass
@@ -43,6 +47,7 @@ class _Try:
 
 
 def require_workers() -> None:
+    """Raise `InputError` on a system that cannot run workers."""
     if not hasattr(os, "killpg"):
         raise InputError(
             "evolab cannot run trials on Windows itself. Run it in WSL: https://learn.microsoft.com/windows/wsl/install"
@@ -64,6 +69,7 @@ class Scheduler(ABC):
         """Return when one of `workers` has sent something, or after POLL_SECONDS."""
 
     def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
+        """As `Executor.run`. A job whose worker was lost or ran out of memory is tried again."""
         waiting = map(_Try, jobs)
         retries: deque[_Try] = deque()
         busy: dict[int, _Try] = {}
@@ -93,6 +99,7 @@ class Scheduler(ABC):
             self._end(busy)
 
     def close(self) -> None:
+        """End all workers."""
         self._end(self._workers)
 
     def _fill(self, busy: dict[int, _Try], retries: deque[_Try], waiting: Iterator[_Try]) -> None:

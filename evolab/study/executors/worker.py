@@ -23,6 +23,7 @@ def _end_with_parent() -> None:
 
 
 def serve(connection: Connection) -> None:
+    """Receive the data, and then answer each job that arrives."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         file, labels, units, classes, device = connection.recv()

@@ -41,7 +41,8 @@ def importer(classes: int) -> Callable[[Task, str], Trial]:
             )
         probabilities = answers.probabilities[np.searchsorted(answers.rows, task.test)]
         sums = probabilities.sum(axis=1, keepdims=True)
-        if (bad := (probabilities < 0).any(axis=1) | ~np.isclose(sums[:, 0], 1, atol=0.02)).any():
+        bad = (probabilities < 0).any(axis=1) | ~np.isclose(sums[:, 0], 1, atol=0.02)
+        if bad.any():
             row = task.test[bad][0]
             raise InputError(f"{file.name}: row {row} of fit {fit_id} is not probabilities that sum to 1.")
         return Trial((probabilities / sums).astype(np.float32), (0, 0, 0))
@@ -83,14 +84,17 @@ def _read_answers(file: Path, classes: int) -> dict[str, _Answers]:
         raise InputError(f"{file.name} has a header but no rows. Give a row for each that `evolab splits` asks for.")
     unusable = ~np.isfinite(values)
     unusable[:, 0] |= values[:, 0] != values[:, 0].round()
-    for position, column in np.argwhere(unusable)[:1]:
+    if unusable.any():
+        position, column = np.argwhere(unusable)[0]
         wanted = "a probability" if column else "a whole number"
         raise InputError(f"Line {lines[position]} of {file.name} needs {wanted} in the column {names[column]!r}.")
 
     order = np.lexsort((values[:, 0], np.array(fits)))
     fit_of, values = np.array(fits)[order], values[order]
     repeats = (fit_of[1:] == fit_of[:-1]) & (values[1:, 0] == values[:-1, 0])
-    for position in np.flatnonzero(repeats & (values[1:] != values[:-1]).any(axis=1))[:1]:
+    conflicts = repeats & (values[1:] != values[:-1]).any(axis=1)
+    if conflicts.any():
+        position = conflicts.argmax()
         raise InputError(
             f"{file.name} gives row {values[position, 0]:.0f} of fit {list(fit_ids)[fit_of[position]]} twice, with "
             f"different probabilities, on lines {lines[order[position]]} and {lines[order[position + 1]]}."

@@ -21,11 +21,14 @@ TORCH_LIBRARIES = ("torch", "torchvision", "timm")
 
 @dataclass(frozen=True)
 class PluginSource:
+    """The files of some plug-ins, and the other modules that those import."""
+
     files: dict[str, Path]  # the plug-ins' whole packages, and the user's own modules that they import
     imports: frozenset[str]  # all else that they import
 
     @property
     def uses_torch(self) -> bool:
+        """Whether it imports torch, or a library that rests on torch."""
         return any(name.partition(".")[0] in TORCH_LIBRARIES for name in self.imports)
 
     @property
@@ -35,6 +38,7 @@ class PluginSource:
 
 
 def plugin_source(modules: set[str]) -> PluginSource:
+    """Find the source of these modules, and of the user's own modules that they import."""
     files: dict[str, Path] = {}
     imports, waiting, seen = set(), sorted(modules), set()
     while waiting:
@@ -74,6 +78,7 @@ def outline(path: str) -> Definition:
 
 
 def is_import_path(text: str) -> bool:
+    """Whether `text` has the form "module:name", and that module exists."""
     module, colon, _ = text.partition(":")
     return bool(colon) and module != "timm" and _top_level(module) is not None
 

@@ -23,11 +23,14 @@ PARTS = {ADAPTER: 1, TORCH_MODULE: 2, SEAL: 2, BALANCING: 2, GROUP_BOOTSTRAP: 2}
 
 @dataclass(frozen=True)
 class Method:
+    """What computes a learner's results."""
+
     parts: frozenset[str]  # the built-in learners and other parts of evolab that compute it
     source: str  # a fingerprint of the user's own code; empty if there is none
 
 
 def method_of(spec: Spec) -> Method:
+    """The method of a spec, its members and its match included."""
     specs, plugin = list(spec.walk()), source_of_plugins([spec])
     parts = {part.kind if part.kind in LEARNERS else ADAPTER for part in specs if part.kind != IMPORTED}
     if any(part.tune for part in specs):

@@ -26,6 +26,8 @@ BACKBONE_MODULES = frozenset({"evolab.backbones.frozen"})
 
 @dataclass(frozen=True)
 class Code:
+    """The source code and the libraries behind a result."""
+
     digest: str  # of the source alone, without comments, docstrings or layout
     libraries: frozenset[str]
 
@@ -48,10 +50,12 @@ def code_of(spec: Spec) -> Code:
 
 
 def source_of_plugins(specs: Iterable[Spec]) -> PluginSource:
+    """The source of all plug-ins that these specs name."""
     return plugin_source({module for spec in specs for module in _modules(spec) if not _is_own(module)})
 
 
 def versions(libraries: frozenset[str]) -> dict[str, list[str]]:
+    """The installed version of each library, in a list that is empty if it is not installed."""
     return {name: _versions(name) for name in libraries}
 
 
@@ -94,6 +98,7 @@ def _is_own(module: str) -> bool:
 
 
 def texts_in(value: Any) -> list[str]:
+    """The strings in nested lists and tables."""
     if isinstance(value, dict | list):
         return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_in(item)]
     return [value] if isinstance(value, str) else []

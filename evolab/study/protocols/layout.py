@@ -18,6 +18,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Split:
+    """The rows that a trial trains on and is tested on, and its seed."""
+
     train: np.ndarray
     test: np.ndarray
     seed: int
@@ -26,6 +28,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
+    """All splits of one protocol, with the settings that made them."""
+
     kind: str
     settings: dict[str, float]
     splits: list[Split]

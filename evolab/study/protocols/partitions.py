@@ -9,6 +9,7 @@ from evolab.study.protocols.layout import Layout, Split, independent_counts, lea
 
 
 def partition(kind: str, settings: dict[str, float], layout: Layout, pool: np.ndarray, seed: int) -> list[Partition]:
+    """The training and test rows of each split. Only "fixed" takes rows from outside `pool`."""
     if "per_class" in settings:
         classes = (pool[layout.labels[pool] == label] for label in np.unique(layout.labels[pool]))
         pool = np.sort(np.concatenate([rows[: int(settings["per_class"])] for rows in classes]))
