@@ -82,7 +82,8 @@ def in_process(monkeypatch):
 
         def run(self, jobs, deadline=None):
             for job in jobs:
-                ran.extend([job.argument] * isinstance(job.argument, Task))
+                if isinstance(job.argument, Task):
+                    ran.append(job.argument)
                 yield job, attempt(self.data, job)
 
         def close(self):

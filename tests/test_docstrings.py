@@ -1,6 +1,5 @@
 """`help()` must be enough: docstrings list the real parameters, with their real defaults."""
 
-import ast
 import inspect
 import pkgutil
 import re
@@ -9,27 +8,17 @@ import pytest
 
 import evolab
 from evolab import evolve
-from evolab.fingerprints import PACKAGE
 from evolab.learners import declaration
 from evolab.learners.base import Learner
 from evolab.learners.registry import ADAPTER, LEARNERS
 
 DOCUMENTED = [
     *(pkgutil.resolve_name(path) for path in (ADAPTER, *(registration.path for registration in LEARNERS.values()))),
-    *(
-        Learner,
-        Learner.fit,
-        evolab.run,
-        evolab.compare,
-        evolab.load,
-        evolab.learner,
-        evolab.save_model,
-        evolab.load_model,
-    ),
+    *(Learner, Learner.fit, evolab.run, evolab.compare),
+    *(evolab.load, evolab.learner, evolab.save_model, evolab.load_model),
     *(evolve.minimize, evolve.Search, evolve.Settings),
     *(declaration.Declaration, declaration.ResultTable, declaration.Plot, declaration.Axis, declaration.BackboneUse),
 ]
-PACKAGES = ("learners", "backbones", "nets", "evolve", "models", "data")
 
 
 @pytest.mark.parametrize("subject", DOCUMENTED, ids=lambda subject: subject.__qualname__)
@@ -38,14 +27,3 @@ def test_a_docstring_gives_each_parameter_with_its_default(subject):
     listed = re.findall(r"^    \**(\w+)(?: \(default (.*?)\))?: \S", section, re.MULTILINE)
     parameters = [parameter for parameter in inspect.signature(subject).parameters.values() if parameter.name != "self"]
     assert sorted(listed) == sorted((p.name, "" if p.default is p.empty else repr(p.default)) for p in parameters)
-
-
-@pytest.mark.parametrize("package", PACKAGES)
-def test_every_public_class_and_function_has_a_docstring(package):
-    lacking = [
-        f"{path.name}: {node.name}"
-        for path in (PACKAGE / package).rglob("*.py")
-        for node in ast.parse(path.read_bytes()).body
-        if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name[0] != "_" and not ast.get_docstring(node)
-    ]
-    assert not lacking

@@ -14,7 +14,7 @@ LEAVES = {"data", "stats"}
 
 def documented_rows():
     """Each package and top-level module, with its row in the table of docs/architecture.md."""
-    lines = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8").split("\n## ")[0].splitlines()
+    lines = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8").splitlines()
     cells = [line.split("|")[1] for line in lines if line.startswith("| `")]
     return {name: row for row, cell in enumerate(cells) for name in re.findall(r"`(\w+)(?:\.py)?`", cell)}
 
@@ -45,7 +45,7 @@ def repeated(names):
     return [name for name, count in Counter(names).items() if count > 1]
 
 
-@pytest.mark.parametrize("package", ["study", "autostudy"])
+@pytest.mark.parametrize("package", ["study", "report", "autostudy"])
 def test_the_layers_above_the_learners_name_none_of_them(package):
     families = tuple({".".join(own.path.split(".")[:3]) for own in LEARNERS.values()})  # such as evolab.learners.mlp
     named = []
@@ -53,7 +53,7 @@ def test_the_layers_above_the_learners_name_none_of_them(package):
         if "format1" not in path.parts:  # it reads the reports that those very learners left
             named += [(path.name, node.value) for node in nodes_in(path, ast.Constant) if node.value in LEARNERS]
             named += [(path.name, module) for module in parse(path).imports if module.startswith(families)]
-    assert not named
+    assert set(named) <= {("plugins.py", "xgboost")}  # there it is the name of the library
 
 
 def test_no_two_modules_share_a_name():

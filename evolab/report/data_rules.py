@@ -54,7 +54,7 @@ def _regrouped(evidence: Evidence, dataset: Dataset) -> str:
 
 
 def _remirrored(evidence: Evidence, dataset: Dataset) -> str:
-    from evolab.learners.networks.mirroring import mirroring_keeps_labels
+    from evolab.data.mirroring import mirroring_keeps_labels
 
     record, study, layout = evidence.record, evidence.study, evidence.layout
     if study.sealed and layout.lots is None:  # its splits cannot be made any more, which `check` says already

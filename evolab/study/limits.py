@@ -1,17 +1,18 @@
-"""Refusing an oversized study from its file alone, before anything of its size is built."""
+"""Refusing an oversized study before anything of its size is built."""
 
 from functools import cache
 
 from evolab.errors import InputError
 from evolab.machine import process_memory
 from evolab.study.definition.schema import Study
-from evolab.study.plan import MAX_TRIALS, MEMORY_SHARE
 
 MAX_NESTING = 16
+MAX_TRIALS = 100_000
+MEMORY_SHARE = 0.5
 
 
 def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
-    """Counts are lower bounds; the planner makes the exact ones. Without `rows`, only trials are counted."""
+    """Check the limits by the study file alone, which gives lower bounds. Without `rows`, count only trials."""
     open_names: list[str] = []
 
     @cache
@@ -37,11 +38,15 @@ def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
         fits *= (protocol.folds or 1) * len(study.points_of(name))
         trials += fits
         needed += fits * (8 * rows + (4 * classes * rows // protocol.folds if protocol.folds else 0))
-    if max(trials, largest) > MAX_TRIALS:
+    check_limits(max(trials, largest), needed, process_memory())
+
+
+def check_limits(trials: int, needed: int, memory: int) -> None:
+    """Refuse too many trials, or splits and predictions that need too many of the `memory` bytes."""
+    if trials > MAX_TRIALS:
         raise InputError(f"This study needs over {MAX_TRIALS:,} trials. Use fewer repeats, learners or members.")
-    memory = process_memory()
     if needed > MEMORY_SHARE * memory:
         raise InputError(
-            f"This study's splits and predictions need {needed / 1e9:.1f} GB, over half of the {memory / 1e9:.1f} "
-            "GB of memory that it may use. Use fewer repeats, learners or images."
+            f"This study's splits and predictions need at least {needed / 1e9:.1f} GB, over half of the "
+            f"{memory / 1e9:.1f} GB of memory that it may use. Use fewer repeats, learners or images."
         )

@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from evolab.data.dataset import Dataset
-from evolab.errors import InputError
 from evolab.fingerprints import digest
 from evolab.learners.seeds import replica_seeds
 from evolab.machine import process_memory
@@ -19,11 +18,9 @@ from evolab.study.definition.specs import Spec, shell
 from evolab.study.identity.revisions import Method, method_of
 from evolab.study.identity.sources import code_of, named_files, versions
 from evolab.study.joining import Join
+from evolab.study.limits import check_limits
 from evolab.study.protocols.layout import Split, Splits
 from evolab.study.trial import Task, TrialData
-
-MAX_TRIALS = 100_000
-MEMORY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,13 +49,12 @@ class Planner:
         self._methods: dict[str, Method] = {}
         self._identities: dict[str, str] = {}
         self._trials = self._bytes = 0
-        self._memory = MEMORY_SHARE * process_memory()
+        self._memory = process_memory()
 
     def plan(self, specs: dict[str, Spec], protocols: dict[str, Splits]) -> Plan:
         """A task for each learner on each of its splits, and for each fit that an ensemble needs."""
-        self._check_limits(
-            sum(count * _least_fits(specs[name]) for p in protocols.values() for name, count in p.learners.items())
-        )
+        fits = sum(count * _least_fits(specs[name]) for p in protocols.values() for name, count in p.learners.items())
+        check_limits(fits, 0, self._memory)
         plan = Plan({}, {}, {})
         names = {digest(spec): name for name, spec in reversed(specs.items())}
         for protocol, splits in protocols.items():
@@ -96,7 +92,7 @@ class Planner:
     def _task(self, spec: Spec, split: Split, watched: bool, activations: bool) -> Task:
         self._trials += 1
         self._bytes += 8 * (len(split.train) + len(split.test)) + 4 * len(split.test) * self.data.classes
-        self._check_limits(self._trials)
+        check_limits(self._trials, self._bytes, self._memory)
         activations = activations and watched
         truth = digest(self.data.labels[split.test].tobytes()) if watched else None
         covered = [self._identity(spec), self.fit_id(split), truth, activations, self.metric, split.curve_rows]
@@ -127,15 +123,6 @@ class Planner:
             files = list(named_files(spec).values())
             self._identities[known] = digest([known, code.digest, versions(code.libraries), files, defaults])
         return self._identities[known]
-
-    def _check_limits(self, trials: int) -> None:
-        if trials > MAX_TRIALS:
-            raise InputError(f"This study needs over {MAX_TRIALS:,} trials. Use fewer repeats, learners or members.")
-        if self._bytes > self._memory:
-            raise InputError(
-                f"This study's splits and predictions need over {self._memory / 1e9:.1f} GB, half of this machine's "
-                "memory. Use fewer repeats, learners or images."
-            )
 
 
 def _least_fits(spec: Spec) -> int:

@@ -15,8 +15,8 @@ import pytest
 import evolab
 from evolab import lab
 from evolab.data.audit.findings import audit
+from evolab.data.mirroring import mirroring_keeps_labels
 from evolab.learners.bootstrap import bootstrap
-from evolab.learners.networks.mirroring import mirroring_keeps_labels
 from evolab.learners.registry import LEARNERS
 from evolab.report.data_rules import GROUPING, MIRRORING, REVISIONS
 from evolab.report.record import rounded, to_json

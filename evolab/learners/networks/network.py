@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from evolab.data.mirroring import mirroring_keeps_labels
 from evolab.data.resize import resize, shrunk_shape
 from evolab.data.rows import Samples, chunks
 from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError
 from evolab.learners.base import Learner, Training, input_table
-from evolab.learners.networks.mirroring import mirroring_keeps_labels
 from evolab.nets.architectures.blueprint import Blueprint
 from evolab.nets.architectures.by_name import ARCHITECTURES, EXTERNAL, Architecture, check_architecture
 from evolab.nets.monitor import Monitor

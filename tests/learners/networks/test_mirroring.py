@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import evolab
-from evolab.learners.networks.mirroring import mirroring_keeps_labels
+from evolab.data.mirroring import mirroring_keeps_labels
 from evolab.report import data_rules
 from tests.small import write_study
 
