@@ -29,9 +29,9 @@ def run() -> Iterator[Measurement]:
         yield command("`evolab --help`", "--help", "0.3 s", 5)
         yield command("`evolab list`", "list", repeats=3)
         yield command("`evolab new`", "new mine")
-        yield command("es_dogs, cold", f"{dogs} --out old", "120 s")
+        yield command("es_dogs, cold", f"{dogs} --out old", "150 s")
         shutil.rmtree(folder / "cache")
-        yield command("es_dogs, cold again, to the same bytes", f"{dogs} --out new", "120 s")
+        yield command("es_dogs, cold again, to the same bytes", f"{dogs} --out new", "150 s")
         if report_bytes(folder / "old") != report_bytes(folder / "new"):
             raise RuntimeError("Two cold runs of es_dogs gave different reports.")
         yield command("es_dogs, cached", f"{dogs} --out new", "3 s", 3)

@@ -260,6 +260,7 @@ def test_a_learner_may_be_removed_or_added_but_may_not_fail(gate):
     shutil.copytree("reports", "before")
     run("fewer")
     assert gate(sides=("reports/s", "fewer"))[0] == gate(sides=("fewer", "reports/s"))[0] == 0
+    assert "`other` removed or renamed, and so not compared" in gate(sides=("reports/s", "fewer"))[1]
     assert run(None, rest=f"{other}dead = true").name == "s.incomplete"
     for sides in (("reports/s", "reports/s.incomplete"), ("before", "reports")):
         status, printed = gate(sides=sides)
