@@ -9,7 +9,7 @@ from statistics import mean
 from evolab.errors import InputError
 from evolab.report.analysis import Answer, analyse
 from evolab.report.collect import collect
-from evolab.report.markup import listing
+from evolab.report.markup import listing, plural
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.schema import table_of
 from evolab.study.executors.jobs import Executor
@@ -67,7 +67,7 @@ def run_until_decided(run: Run, executor: Executor, deadline: float) -> tuple[Ru
         if not step:
             return run, list(dict.fromkeys(map(str, questions)))
         further = _extended(run, step)
-        say(f"{len(questions)} of the comparisons may still change. {_described(run, step)}")
+        say(f"More fits may change the verdict of {plural(len(questions), 'comparison')}. {_described(run, step)}")
         further.complete(executor, deadline)
         if OUT_OF_TIME in further.failures.values():
             return run, list(dict.fromkeys(map(str, questions)))

@@ -92,7 +92,9 @@ def load_inputs(file: StudyFile) -> Inputs:
     for each in inputs.groupings:
         count, noun = sum(map(len, each.sets)), "rows" if dataset.columns else "images"
         example = ", ".join(dataset.names[row] for row in each.sets[0][:3])
-        say(f"{count:,} {noun} were grouped because {each.reason}, such as {example}. No split parts a group.")
+        say(
+            f"{count:,} {noun} were grouped because {each.reason}, such as {example}. Each group stays on one side of every split."
+        )
     return inputs
 
 
