@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,21 +26,36 @@ Jobs = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Replace what is in the way.")]
 Trust = Annotated[list[str] | None, Option(metavar="NAME", help="A plug-in class that the model may import.")]
-Side = Annotated[int | None, Option(metavar="PIXELS", help="Side of the decoded images. [default: theirs, up to 224]")]
-PathColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of image paths.")]
-LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of labels.")]
-SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The sheet's column of train, val and test.")]
-GroupColumn = Annotated[str | None, Option(metavar="NAME", help="Rows of one group stay on one side of each split.")]
-GroupPattern = Annotated[
-    str | None,
-    Option(metavar="REGEX", help="Files with the same match in their name or path form one group."),
-]
-AutoGroup = Annotated[bool, Option(help="Keep related photos on one side of each split.")]
 Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out these files, such as '*_mask.png'.")]
-READING = ("size", "path_column", "label_column", "split_column", "group_column", "group_pattern", "exclude")
 
 
-def reading(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `evolab.load` that a command was given."""
-    given = {key: arguments[key] for key in READING if arguments[key] is not None}
-    return given if arguments["auto_group"] else given | {"auto_group": False}
+def _text(metavar: str, help: str) -> Any:
+    return Annotated[str | None, Option(metavar=metavar, help=help)]
+
+
+READING = {
+    "size": Annotated[
+        int | None, Option(metavar="PIXELS", help="Side of the decoded images. [default: theirs, up to 224]")
+    ],
+    "path_column": _text("NAME", "The sheet's column of image paths."),
+    "label_column": _text("NAME", "The sheet's column of labels."),
+    "split_column": _text("NAME", "The sheet's column of train, val and test."),
+    "group_column": _text("NAME", "Rows of one group stay on one side of each split."),
+    "group_pattern": _text("REGEX", "Files with the same match in their name or path form one group."),
+    "auto_group": Annotated[bool, Option(help="Keep related photos on one side of each split.")],
+    "exclude": Exclude,
+}
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `evolab.load`. Its `**reading` receives those that differ from their defaults."""
+    defaults = dict.fromkeys(READING) | {"auto_group": True}
+    added = [Parameter(key, Parameter.KEYWORD_ONLY, default=defaults[key], annotation=READING[key]) for key in READING]
+    *own, _ = signature(command).parameters.values()
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        command(**{key: value for key, value in given.items() if key not in defaults or value is not defaults[key]})
+
+    call.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    return call

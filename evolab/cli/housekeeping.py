@@ -3,7 +3,7 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -12,21 +12,15 @@ from evolab.cli.output import check_free, show, writing
 from evolab.errors import InputError
 
 
+@shared.reads_data
 def inspect(
     path: shared.DataPath,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     examples: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw some of the groups that were found.")
     ] = None,
-    size: shared.Side = None,
-    path_column: shared.PathColumn = None,
-    label_column: shared.LabelColumn = None,
-    split_column: shared.SplitColumn = None,
-    group_column: shared.GroupColumn = None,
-    group_pattern: shared.GroupPattern = None,
-    auto_group: shared.AutoGroup = True,
-    exclude: shared.Exclude = None,
     force: shared.Force = False,
+    **reading: Any,
 ) -> None:
     """Show what was read, skipped, duplicated and grouped."""
     from evolab.data.audit.findings import Related, audit
@@ -35,7 +29,6 @@ def inspect(
     from evolab.report.inspection.example_sheet import write_example_sheet
     from evolab.study.inputs import Inputs
 
-    reading = shared.reading(locals())
     if examples and examples.suffix.lower() != ".png":
         raise InputError(f"--examples writes a PNG picture, so give a name that ends in .png, not {examples}.")
     check_free(examples, force)

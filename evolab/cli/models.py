@@ -5,7 +5,7 @@ import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,6 +16,7 @@ from evolab.errors import InputError
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file that `evolab fit` wrote.")]
 
 
+@shared.reads_data
 def fit(
     path: shared.DataPath,
     learner: Annotated[str, Option(metavar="ID", help="Such as transfer or 5xcnn, or an id in --study.")],
@@ -23,16 +24,9 @@ def fit(
     study: Annotated[str | None, Option(metavar="NAME|FILE", help="Take the settings from this study.")] = None,
     changes: shared.Set = None,
     seed: shared.Seed = None,
-    size: shared.Side = None,
-    path_column: shared.PathColumn = None,
-    label_column: shared.LabelColumn = None,
-    split_column: shared.SplitColumn = None,
-    group_column: shared.GroupColumn = None,
-    group_pattern: shared.GroupPattern = None,
-    auto_group: shared.AutoGroup = True,
-    exclude: shared.Exclude = None,
     device: shared.Device = "auto",
     force: shared.Force = False,
+    **reading: Any,
 ) -> None:
     """Fit one learner on all the training data and save it."""
     from evolab.autostudy.lineups import Lineup, add_learner
@@ -44,7 +38,6 @@ def fit(
     from evolab.study.definition.tabulating import study_table
 
     check_free(out, force)
-    reading = shared.reading(locals())
     # A study may have thinned the data to save time; the model gets all of it.
     data = {"data": {"per_class": None, "test_per_class": None} | reading}
     options = Options(path, set=override_list(data) + (changes or []), seed=seed)

@@ -60,6 +60,7 @@ def study(
     raise Exit(not report.complete)
 
 
+@shared.reads_data
 def compare(
     path: shared.DataPath,
     learners: Annotated[str, Option(metavar="ID,ID", help="Instead of the default line-up.", show_default=False)] = "",
@@ -76,17 +77,10 @@ def compare(
     out: shared.Out = None,
     changes: shared.Set = None,
     seed: shared.Seed = None,
-    size: shared.Side = None,
-    path_column: shared.PathColumn = None,
-    label_column: shared.LabelColumn = None,
-    split_column: shared.SplitColumn = None,
-    group_column: shared.GroupColumn = None,
-    group_pattern: shared.GroupPattern = None,
-    auto_group: shared.AutoGroup = True,
-    exclude: shared.Exclude = None,
     device: shared.Device = "auto",
     jobs: shared.Jobs = None,
     force: shared.Force = False,
+    **reading: Any,
 ) -> None:
     """Find the best learner for your data."""
     from evolab.autostudy import command
@@ -104,7 +98,7 @@ def compare(
         device=device,
         jobs=jobs,
         force=force,
-        **shared.reading(locals()),
+        **reading,
     )
     _print_report(report)
     saved = str(report.folder / f"{report.results['study']}.toml")

@@ -165,7 +165,7 @@ def test_too_many_trials_are_refused_at_once():
 
 def test_predictions_too_large_for_memory_are_refused(monkeypatch):
     monkeypatch.setattr("evolab.study.limits.MEMORY_SHARE", 1e-9)
-    with pytest.raises(evolab.InputError, match="over half of the .* GB of memory"):
+    with pytest.raises(evolab.InputError, match="GB of memory that it may use"):
         evolab.run(write_study())
 
 
