@@ -93,7 +93,8 @@ def load_inputs(file: StudyFile) -> Inputs:
         count, noun = sum(map(len, each.sets)), "rows" if dataset.columns else "images"
         example = ", ".join(dataset.names[row] for row in each.sets[0][:3])
         say(
-            f"{count:,} {noun} were grouped because {each.reason}, such as {example}. Each group stays on one side of every split."
+            f"{count:,} {noun} were grouped because {each.reason}, such as {example}. "
+            "Each group stays on one side of every split."
         )
     return inputs
 

@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 import evolab
 from benchmarks.processes import report_bytes
+from evolab.autostudy.budget import Choice
 from tests.test_deciding import files, write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -63,3 +65,16 @@ def test_compare_goes_on_with_the_contenders_alone_and_saves_how_far(cli):
     written = files(report.folder)
     assert cli("study", next(report.folder.glob("*.toml")))[0] == 0
     assert files(report.folder) == written
+
+
+def test_the_saved_study_holds_the_cuts_and_nothing_that_rests_on_a_dropped_learner(monkeypatch):
+    monkeypatch.setattr("evolab.autostudy.cutting.fit_budget", lambda *given: Choice(3, 1, ("cnn_same_size",)))
+    report = evolab.compare("data.npz", a="2xcnn", b="cnn", set={"learners.cnn.width": 2})
+    saved = tomllib.loads(next(report.folder.glob("*.toml")).read_text())
+    assert (saved["data"]["per_class"], saved["protocols"]["cv"]["folds"]) == (3, 3)
+    assert saved["learners"] == {
+        "cnn": {"kind": "cnn", "width": 2, "epochs": 1},
+        "voting_2xcnn": {"kind": "voting", "members": [{"of": "cnn", "count": 2}]},
+        "cnn_same_compute": {"like": "cnn", "match": {"learner": "voting_2xcnn", "on": "compute"}},
+    }
+    assert [question["b"] for question in saved["questions"]] == ["cnn", "cnn_same_compute"]
