@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from evolab.learners.registry import learner
     from evolab.models.archive import load_model, save_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "compare", "learner", "load", "load_model", "run", "save_model"]
 
 # Imported on first use, so that `evolab --help` starts at once.
