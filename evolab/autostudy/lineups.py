@@ -8,6 +8,7 @@ from evolab.errors import InputError
 from evolab.learners.registry import LEARNERS, PLAIN_VOTE, plugins, usual_members
 from evolab.study.definition.declarations import declared
 from evolab.study.definition.schema import LearnerTable, Match, Members, Question
+from evolab.study.progress import say
 
 Lineup = dict[str, LearnerTable]
 """Learners by their ids in a study."""
@@ -15,7 +16,12 @@ Lineup = dict[str, LearnerTable]
 
 def default_lineup(images: bool) -> Lineup:
     """The learners that declare a place in it, in their order, so that the likeliest winner finishes first."""
-    declarations = {kind: declared(kind) for kind in [*LEARNERS, *plugins()]}
+    declarations = {}
+    for kind in [*LEARNERS, *plugins()]:
+        try:
+            declarations[kind] = declared(kind)
+        except InputError as error:  # nobody has asked for it
+            say(f"The installed plug-in {kind!r} is left out. {error}")
     places = {kind: own.lineup for kind, own in declarations.items() if own.lineup and (images or not own.needs_images)}
     lineup: Lineup = {}
     for kind, place in sorted(places.items(), key=lambda item: item[1].order):

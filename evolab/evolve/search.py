@@ -73,6 +73,7 @@ class Search:
         self.generation = 0
         opening = self._open(start, spread)
         self.strategy = self.settings.strategy_class()(opening)
+        self._asked = (len(self.seeds), opening.evaluations, start.shape[-1])
         self.best, self.loss = fittest(opening.sample, opening.losses)
         self.record = self.loss.clone()
         self.age = torch.zeros_like(self.loss, dtype=torch.int64)
@@ -114,6 +115,9 @@ class Search:
 
     def _generation(self) -> None:
         candidates = self.strategy.ask()
+        if candidates.shape != self._asked:
+            name, got = type(self.strategy).__name__, tuple(candidates.shape)
+            raise InputError(f"{name}.ask must return (runs, evaluations, genes), here {self._asked}, not {got}.")
         losses = self._score(candidates)
         best, loss = fittest(candidates, losses)
         self.strategy.tell(losses)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from evolab.errors import InputError
 from evolab.evolve.settings import Settings
 
 
@@ -52,15 +53,15 @@ class Strategy:
 
     def ask(self) -> Tensor:
         """The next candidates: (runs, `opening.evaluations`, genes)."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define ask(self).")
 
     def tell(self, losses: Tensor) -> None:
         """Learn from the losses (runs, evaluations) of those candidates. A loss that was not finite is infinity."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define tell(self, losses).")
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that `ask` and `tell` change."""
-        return {}
+        raise InputError(f"{type(self).__name__} cannot be saved or resumed, because it does not define state(self).")
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Take over a saved `state`, by default by copying it into the live tensors."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -15,12 +15,14 @@ from evolab.backbones.precision import backbone_precision
 from evolab.data.balancing import ACCURACY, AIMS, BALANCED_ACCURACY, divided, reference_rows
 from evolab.data.rows import Rows, Samples, take
 from evolab.errors import InputError
-from evolab.learners.declaration import Table
+from evolab.learners.declaration import Declaration, Table
 from evolab.learners.matching import closest_compute, closest_size
 from evolab.learners.registry import declared_by
 from evolab.nets.monitor import Monitor
 from evolab.nets.size import Size
 from evolab.parameters import check_choice
+
+ROUNDING = 1e-6  # by which a probability may be negative
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Training:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Learner(ClassifierMixin, BaseEstimator):
-    """The base of all learners: a scikit-learn classifier of images and, unless `needs_images`, of feature tables.
+    """The base of all learners: a scikit-learn classifier of images and, unless it needs images, of feature tables.
 
     A subclass stores its parameters, among them `random_state`, and gives two methods. `_fit` gets a checked
     `Training`. `_predict_proba` gets checked samples, and returns one column for each class. `fit`, `predict` and
@@ -76,9 +78,13 @@ class Learner(ClassifierMixin, BaseEstimator):
         priors_: What the probabilities are divided by for balanced accuracy, or None.
     """
 
-    needs_images: ClassVar[bool] = False
     random_state: Any = None
     _in_study = False
+
+    @property
+    def needs_images(self) -> bool:
+        """Whether it refuses a feature table, as its `Declaration` says."""
+        return declared_by(type(self)).needs_images
 
     def fit(self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None, metric: str = ACCURACY) -> Self:
         """Check the input, train, and return the learner. A subclass gives `_fit` instead of overriding this.
@@ -109,7 +115,7 @@ class Learner(ClassifierMixin, BaseEstimator):
         """The probability (N, classes) of each of `classes_`, for samples of the shape that was fitted."""
         check_is_fitted(self)
         with backbone_precision(bfloat16=self._in_study):
-            probabilities = np.asarray(self._predict_proba(self._checked(X, reset=False)), np.float64)
+            probabilities = self._probabilities(self._checked(X, reset=False))
         priors = getattr(self, "priors_", None)  # older model files have none
         if priors is not None:
             return divided(probabilities, priors)
@@ -157,12 +163,29 @@ class Learner(ClassifierMixin, BaseEstimator):
             ) from None
         if "random_state" not in signature(cls).parameters:
             raise InputError(f"{cls.__name__} must take the parameter random_state=None and store it under that name.")
+        declaration = getattr(cls, "declaration", Declaration())
+        if not isinstance(declaration, Declaration):
+            raise InputError(f"{cls.__name__}.declaration must be a Declaration, not a {type(declaration).__name__}.")
+        matched = [name for name in (declaration.size_parameter, declaration.compute_parameter) if name]
+        for name in filter(None, [*matched, declaration.budget_parameter]):
+            check_choice(f"parameter in the declaration of {cls.__name__}", name, signature(cls).parameters)
+        if matched and not hasattr(cls, "planned_size"):
+            raise InputError(f"{cls.__name__} declares {matched[0]!r} for matching, so it must define planned_size.")
 
     def _fit(self, training: Training) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _fit(self, training).")
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} must define _predict_proba(self, samples).")
+
+    def _probabilities(self, samples: Samples) -> np.ndarray:
+        found, shape = np.asarray(self._predict_proba(samples), np.float64), (len(samples), len(self.classes_))
+        method = f"{type(self).__name__}._predict_proba"
+        if found.shape != shape:
+            raise InputError(f"{method} must return the shape (samples, classes), here {shape}, not {found.shape}.")
+        if (found < -ROUNDING).any():
+            raise InputError(f"{method} returned negative numbers. Turn logits into probabilities with a softmax.")
+        return found
 
     def _match_start(self, parameter: str) -> int:
         """The first value that `matching` tries, which for compute is also the least."""
@@ -191,7 +214,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     def _learned_priors(self, training: Training) -> np.ndarray | None:
         """What to divide the fitted model's probabilities by for balanced accuracy; None if its parts already do."""
         rows, weights = reference_rows(training.labels)
-        probabilities = np.asarray(self._predict_proba(take(training.samples, rows)), np.float64)
+        probabilities = self._probabilities(take(training.samples, rows))
         return weights @ (probabilities / probabilities.sum(axis=1, keepdims=True))
 
     def _seed(self) -> int:

@@ -114,7 +114,8 @@ class BackboneUse:
         parameter: The parameter that names the backbone or gives its path. "pixels" and "pooled" name none.
         default (default None): The backbone that is read when that parameter is left out.
         side_parameter (default 'size'): The parameter that gives the side of the backbone's input.
-        cached (default ({},)): When the learner reads the cached features instead of running the backbone.
+        cached (default ({},)): When the learner reads the cached features instead of running the backbone. It is
+            `ALWAYS`, `NEVER`, or alternatives such as `({"mode": (None, "frozen")},)`, where None means left out.
     """
 
     parameter: str
@@ -161,8 +162,9 @@ class Declaration:
             to fewer to keep its time budget, unless the user sets it.
         lineup (default None): Its `LineupPlace`.
         tables (default ()): A `ResultTable` for each table that a report should show.
-        tests_mirroring (default ()): When a fit tests the training images to decide whether it may mirror them.
-        bootstraps (default False): Its results depend on how bootstrap samples treat groups.
+        tests_mirroring (default ()): When a fit tests the training images to decide whether it may mirror them:
+            `NEVER`, `ALWAYS`, or alternatives as for `BackboneUse.cached`.
+        bootstraps (default False): True if it draws bootstrap samples as evolab does, in whole groups.
     """
 
     uses_torch: bool = False
@@ -180,6 +182,9 @@ class Declaration:
     bootstraps: bool = False
 
     def __post_init__(self) -> None:
+        for name, kind in (("lineup", LineupPlace), ("backbone", BackboneUse)):
+            if not isinstance(getattr(self, name), kind | None):
+                raise InputError(f"The {name} of a Declaration must be a {kind.__name__}, not {getattr(self, name)!r}.")
         try:  # as a report will read them back, so that a mistake shows before any training
             tables = msgspec.convert(msgspec.to_builtins(self.tables), tuple[ResultTable, ...])
         except (TypeError, msgspec.ValidationError) as error:

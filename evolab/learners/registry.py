@@ -176,7 +176,7 @@ def _maker(kind: str) -> Any:
     path = lookup(kind).path
     try:
         return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+    except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(f"Cannot import the learner {kind!r}: {error}") from error
 
 

@@ -92,3 +92,10 @@ def test_checking_its_report_does_not_import_it(cli):
     source = Path("site/class_means.py")
     source.write_text(source.read_text().replace("argmin", "argmax"))
     assert "source code has changed for means" in cli("check")[1]
+
+
+def test_a_broken_entry_point_is_named_and_does_not_stop_the_others(project, capsys):
+    with (project / "site/class_means-1.dist-info/entry_points.txt").open("a") as file:
+        file.write("gone = nothere:Gone\n")
+    assert "means" in default_lineup(images=False)
+    assert "'gone' is left out" in capsys.readouterr().err

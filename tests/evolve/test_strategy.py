@@ -1,5 +1,7 @@
+import pytest
 import torch
 
+from evolab.errors import InputError
 from evolab.evolve import Search, Settings, Strategy
 
 
@@ -37,3 +39,16 @@ def test_a_state_that_does_not_prefix_the_strategys_tensors_still_resumes():
 
     older = {name.removeprefix("strategy/"): tensor for name, tensor in search().run(2).state().items()}
     assert torch.equal(search().restore(older).run(4).result().best, search().run(6).result().best)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"state": Strategy.state}, "cannot be saved"),
+        ({"ask": lambda self: self.best}, r"here \(1, 4, 3\), not \(1, 1"),
+    ],
+)
+def test_a_strategy_that_breaks_the_contract_is_told_how(change, message):
+    settings = Settings(type("Broken", (Halving,), change), mu=1, offspring=4)
+    with pytest.raises(InputError, match=message):
+        Search(lambda x: x.square().sum(-1), torch.zeros(3), settings).run(1).state()

@@ -65,7 +65,7 @@ def test_a_declaration_is_true_of_its_class(kind):
     declared, maker = declaration_of(kind), pkgutil.resolve_name(LEARNERS[kind].path)
     parameters = signature(maker).parameters
     assert msgspec.json.decode(msgspec.json.encode(declared), type=Declaration) == declared
-    assert declared.needs_images == maker.needs_images
+    assert declared.needs_images == (maker.needs_images is True)
     assert (declared.members is not None) == issubclass(maker, Ensemble)
     assert (declared.batches_on is not None) == hasattr(maker, "batchable_search")
     assert (declared.size_parameter is not None) == hasattr(maker, "planned_size")
@@ -165,3 +165,24 @@ def test_a_plug_in_is_matched_by_the_parameters_that_it_declares(plugins):
     assert model.matching(target, "compute", *data) == {"passes": 7}
     with pytest.raises(evolab.InputError, match="declares no parameter"):
         evolab.learner("declaring:Silent").matching(target, "compute", *data)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("declaration = {}", "must be a Declaration, not a dict"),
+        ("declaration = Declaration(size_param='units')", "Cannot import .* 'size_param'"),
+        ("declaration = Declaration(lineup=True)", "must be a LineupPlace"),
+        ("declaration = Declaration(budget_parameter='pases')", "declaration of Mine 'pases'. Did you mean 'passes'"),
+        ("declaration = Declaration(size_parameter='passes')", "must define planned_size"),
+        ("declaration = Declaration(needs_images=True)", "needs images"),
+        ("def _predict_proba(self, samples): return samples[:, 0]", r"_predict_proba must return .* \(4, 2\)"),
+        ("def _predict_proba(self, samples): return samples - 1", "_predict_proba returned negative numbers"),
+    ],
+)
+def test_a_plug_ins_mistake_is_named(plugins, body, message):
+    mine = "class Mine(Learner):\n    __init__ = Declared.__init__\n    def _fit(self, training): pass\n"
+    Path("declaring.py").write_text(f"{PLUGINS}{mine}    {body}\n")
+    table = np.eye(4)[:, :2]
+    with pytest.raises(evolab.InputError, match=message):
+        evolab.learner("declaring:Mine").fit(table, [0, 1, 0, 1]).predict(table)

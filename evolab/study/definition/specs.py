@@ -64,10 +64,10 @@ def check_spec(spec: Spec) -> None:
         on, target = spec.match
         own = Declaration() if spec.members else declared_by(type(build(spec, {})))
         if not (own.size_parameter if on == "parameters" else own.compute_parameter):
-            raise InputError(f"match works between networks, and {spec.kind} has no setting that could match {on}.")
+            raise InputError(f"{spec.kind} declares no setting that could match the {on} of another learner.")
         for part in target.walk():
             if part.kind == IMPORTED or not (part.members or hasattr(build(part, {}), "planned_size")):
-                raise InputError(f"match works between networks or ensembles of them, and {part.kind} is neither.")
+                raise InputError(f"{part.kind} cannot be matched, because its size is not known before it is fitted.")
 
 
 def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels: np.ndarray) -> dict[str, Any]:
