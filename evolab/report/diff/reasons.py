@@ -30,7 +30,7 @@ def headline(review: Review) -> str:
     if gains:
         return f"a real gain for {_names(gains)}"
     rest = "no score fell" if changes else "the same predictions"
-    if removed := [name for name in review.old.learners if name not in review.new.learners]:
+    if removed := [name for name in review.old_names if name not in review.new.learners]:
         return f"{_names(removed)} removed or renamed, and so not compared; otherwise {rest}"
     return rest
 

@@ -11,7 +11,7 @@ from evolab.report.diff.pairing import Pair, Tested, pair_up
 from evolab.report.diff.row_map import RowMap, map_rows
 from evolab.report.diff.sides import Folders
 from evolab.report.record import Evidence, read_evidence, read_results
-from evolab.study.definition.schema import table_of
+from evolab.study.definition.schema import Study, table_of
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,14 @@ class Review:
     new: Side
     row_map: RowMap
     protocols: dict[str, str]  # the old name of each one that both sides have
+    renamed: dict[str, str]  # the new name of each learner that has one
     pairs: dict[tuple[str, str], Pair]  # by protocol and learner
     changes: dict[tuple[str, str], ScoreChange] = field(default_factory=dict)  # of the pairs that are not unchanged
+
+    @property
+    def old_names(self) -> list[str]:
+        """The learners that had a result, by their new names."""
+        return [self.renamed.get(name, name) for name in self.old.learners]
 
     @property
     def failed(self) -> list[str]:
@@ -61,7 +67,7 @@ class Review:
         before, after = (side.evidence.record.protocols for side in (self.old, self.new))
         known = {(now, name) for now, was in self.protocols.items() for name in before[was].failures}
         names = [name for now, facts in after.items() for name in facts.failures if (now, name) not in known]
-        return [name for name in self.old.learners if name in names]
+        return [name for name in self.old_names if name in names]
 
     @property
     def uncompared(self) -> list[str]:
@@ -128,13 +134,21 @@ def _read(folder: Path) -> Side:
 
 def _lined_up(old: Side, new: Side) -> Review:
     row_map, protocols = map_rows(old.evidence, new.evidence), dict(_counterparts(old.evidence, new.evidence))
-    pairs = {}
+    pairs, renamed = {}, _renamed(old.evidence.study, new.evidence.study)
     for now, was in protocols.items():
-        before = old.tested(was)
+        before = {renamed.get(name, name): own for name, own in old.tested(was).items()}
         for name, after in new.tested(now).items():
             if name in before and (pair := pair_up(before[name], after, row_map)):
                 pairs[now, name] = pair
-    return Review(old, new, row_map, protocols, pairs)
+    return Review(old, new, row_map, protocols, renamed, pairs)
+
+
+def _renamed(old: Study, new: Study) -> dict[str, str]:
+    """Where one learner of a kind has gone and one has come, it is taken to be the same."""
+    gone = {name: table.kind for name, table in old.learners.items() if name not in new.learners}
+    come = {name: table.kind for name, table in new.learners.items() if name not in old.learners}
+    single = [kind for kind in gone.values() if [*gone.values()].count(kind) == [*come.values()].count(kind) == 1]
+    return {was: now for was, kind in gone.items() for now in come if come[now] == kind and kind in single}
 
 
 def _counterparts(old: Evidence, new: Evidence) -> Iterator[tuple[str, str]]:

@@ -125,7 +125,10 @@ def _classes(review: Review, pair: Pair) -> str:
 
 def _lineup(review: Review, protocol: str) -> Iterator[str]:
     """The learners that are in no row of the table, and why."""
-    before, after = review.old.evidence.outcomes[review.protocols[protocol]], review.new.evidence.outcomes[protocol]
+    had, after = review.old.evidence.outcomes[review.protocols[protocol]], review.new.evidence.outcomes[protocol]
+    before = [review.renamed.get(name, name) for name in had]
+    if renamed := [f"{code(was)} → {code(now)}" for was, now in review.renamed.items() if was in had]:
+        yield f"Taken to be renamed: {listing(renamed, most=20)}."
     metric, figures = lead_metric(review.new.evidence), review.new.results["protocols"][protocol]["learners"]
     if added := [f"{code(name)} ({percent(figures[name][metric]['mean'])})" for name in after if name not in before]:
         yield f"Added: {listing(added, most=20)}."

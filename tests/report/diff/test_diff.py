@@ -50,7 +50,7 @@ def test_noise_is_no_regression(cli, old):
 
 
 def test_added_and_removed_learners_are_listed(cli, old):
-    Path("s.toml").write_text(Path("s.toml").read_text().replace("stump", "bush"))
+    Path("s.toml").write_text(Path("s.toml").read_text().replace("stump", "bush") + "[learners.shrub]\nlike = 'bush'\n")
     printed = cli("diff", old, evolab.run("s", out="new").folder)[1]
     assert "Added: `bush`" in printed
     assert "Removed: `stump`" in printed

@@ -241,7 +241,7 @@ def test_a_leaky_protocol_is_judged_on_unseen_images(gate):
     [
         ({"protocols": FOLDS.replace("cv", "folds")}, "No protocol has results under the same name"),
         ({"protocols": LEAKY.replace("paper", "cv")}, "Only a protocol that tests on training images is left"),
-        ({"learner": "knob"}, "No learner has a result under the same name"),
+        ({"learner": "knob", "rest": '[learners.lever]\nlike = "knob"'}, "No learner has a result under the same name"),
         ({"data": 'name = "other.npz"'}, "Most of each report's test images are not in the other's data"),
     ],
 )
@@ -265,6 +265,16 @@ def test_a_learner_may_be_removed_or_added_but_may_not_fail(gate):
     for sides in (("reports/s", "reports/s.incomplete"), ("before", "reports")):
         status, printed = gate(sides=sides)
         assert (status, "## `s.incomplete`: no result for `other`" in printed, "broken" in printed) == (1, True, True)
+
+
+def test_a_new_name_does_not_hide_a_ruined_learner(gate):
+    other = '[learners.other]\nkind = "dial:Dial"\n'
+    run("old", rest=other)
+    run("same", learner="renamed", rest=other)
+    run("ruined", "skill = 0.4", learner="renamed", rest=other)
+    assert gate(sides=("old", "same"))[0] == 0
+    status, printed = gate(sides=("old", "ruined"))
+    assert (status, "a real loss for `renamed`" in printed, "`dial` → `renamed`" in printed) == (1, True, True)
 
 
 def test_whole_reports_may_come_and_go_while_one_is_left_to_compare(gate):
