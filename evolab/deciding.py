@@ -59,14 +59,18 @@ def run_until_decided(run: Run, executor: Executor, deadline: float) -> tuple[Ru
         questions = open_questions(run)
         if not questions:
             break
+        wanted: Rounds = {}
+        for question in questions:
+            wanted = _raised(wanted, question, question.wanted)
         try:
-            step = _affordable(run, questions, (deadline - time.monotonic()) * executor.slots / SLOWER)
+            planned = _extended(run, wanted)
         except InputError as error:  # a limit on the study's size
             say(f"No further fits are added. {error}")
             break
+        step = _affordable(run, planned, questions, (deadline - time.monotonic()) * executor.slots / SLOWER)
         if not step:
             return run, list(dict.fromkeys(map(str, questions)))
-        further = _extended(run, step)
+        further = planned if step == wanted else _extended(run, step)
         say(f"More fits may change the verdict of {plural(len(questions), 'comparison')}. {_described(run, step)}")
         further.complete(executor, deadline)
         if OUT_OF_TIME in further.failures.values():
@@ -114,12 +118,11 @@ def _is_imported(run: Run, row: Answer) -> bool:
     return any(part.kind == IMPORTED for name in (row.a, row.b) for part in run.specs[name].walk())
 
 
-def _affordable(run: Run, questions: list[OpenQuestion], seconds: float) -> Rounds:
-    """For each question in turn, as many of its wanted rounds as still fit into `seconds` of the workers' time."""
-    everything: Rounds = {}
-    for question in questions:
-        everything = _raised(everything, question, question.wanted)
-    planned = _extended(run, everything)
+def _affordable(run: Run, planned: Run, questions: list[OpenQuestion], seconds: float) -> Rounds:
+    """For each question in turn, as many of its wanted rounds as still fit into `seconds` of the workers' time.
+
+    `planned` is `run` with all the wanted rounds.
+    """
     times: dict[str, list[float]] = {}
     for key, trial in run.trials.items():
         times.setdefault(run.plan.owners[key], []).append(trial.seconds)

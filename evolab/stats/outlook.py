@@ -49,7 +49,7 @@ class Outlook:
         cautious = replace(luck, noise=scale * luck.noise, fits=scale * luck.fits, explained=scale * luck.explained)
         return not found.single_seed and replace(found, luck=cautious).verdict != "undecided"
 
-    @property
+    @cached_property
     def best_chance(self) -> float:
         """The chance that more fits alone give a verdict."""
         return max((self.chance(rounds) for rounds in self._useful_rounds), default=0.0)
@@ -92,9 +92,8 @@ class Outlook:
             aim = min(SAFE, self.best_chance)
             return Remedy(next(rounds for rounds in self._useful_rounds if self.chance(rounds) >= aim), 1)
         factors = [1.1**step for step in range(1, round(math.log(MOST_IMAGES, 1.1)))]
-        usual = (
-            Remedy(rounds, images) for images in factors for rounds in (self.rounds, *self._more_rounds(self.most))
-        )
+        choices = [self.rounds, *self._more_rounds(self.most)]
+        usual = (Remedy(rounds, images) for images in factors for rounds in choices)
         # Where the fits' luck is too large for the usual most, they grow in step with the images.
         scaled = ((min(ROUNDS_LIMIT, round(self.rounds * factor)), factor) for factor in factors)
         beyond = (Remedy(rounds, factor + self.shrinkage * (rounds - self.rounds)) for rounds, factor in scaled)
