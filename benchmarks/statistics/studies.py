@@ -41,37 +41,38 @@ def cross_validate(
     images: np.ndarray, labels: np.ndarray, groups: np.ndarray, lineup: str, repeats: int, rng: np.random.Generator
 ) -> Study:
     """A study that is fitted now, and not kept."""
-    splits = [fold for seed in range(repeats) for fold in stratified_folds(labels, groups, FOLDS, seed)]
-    results: dict[str, list[Outcomes]] = {}
-    for train, test in splits:
-        for name, own in LINEUPS[lineup](images[train], labels[train], images[test], rng).items():
-            results.setdefault(name, []).append(Outcomes.of(own[None], labels[test]))
-    tests, sizes = tuple(test for _, test in splits), tuple(len(train) for train, _ in splits)
-    return Design("folds", labels, groups, labels.max() + 1, tests, sizes), dict(results)
+    return _as_study(*_fit_joined(images, labels, groups, lineup, repeats, rng))
 
 
 def _cross_validated(case: Case) -> Iterator[Study]:
     fitted = _fit_folds(case.population, case.lineup, case.images, case.rounds[-1], case.count)
-    for labels, groups, tests, joined in fitted:
-        sizes = tuple(len(labels) - len(test) for test in tests)
-        ends = np.cumsum([len(test) for test in tests])
-        parts = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
-        results = {name: [own.where(part) for part in parts] for name, own in joined.items()}
-        yield Design("folds", labels, groups, labels.max() + 1, tests, sizes), results
+    return (_as_study(*each) for each in fitted)
 
 
 @kept
 def _fit_folds(population: Population, lineup: str, size: int, repeats: int, count: int) -> list[tuple]:
-    rng, studies = np.random.default_rng(0), []
-    for _ in range(count):
-        images, labels, groups = population.cut(size, rng)
-        splits = [fold for seed in range(repeats) for fold in stratified_folds(labels, groups, FOLDS, seed)]
-        fits = [LINEUPS[lineup](images[train], labels[train], images[test], rng) for train, test in splits]
-        tests = tuple(test for _, test in splits)
-        truth = labels[np.concatenate(tests)]
-        joined = {name: Outcomes.of(np.concatenate([fit[name] for fit in fits])[None], truth) for name in fits[0]}
-        studies.append((labels, groups, tests, joined))
-    return studies
+    rng = np.random.default_rng(0)
+    return [_fit_joined(*population.cut(size, rng), lineup, repeats, rng) for _ in range(count)]
+
+
+def _fit_joined(
+    images: np.ndarray, labels: np.ndarray, groups: np.ndarray, lineup: str, repeats: int, rng: np.random.Generator
+) -> tuple:
+    """A learner's folds are joined into one table, since the cache is slow with many small arrays."""
+    splits = [fold for seed in range(repeats) for fold in stratified_folds(labels, groups, FOLDS, seed)]
+    fits = [LINEUPS[lineup](images[train], labels[train], images[test], rng) for train, test in splits]
+    tests = tuple(test for _, test in splits)
+    truth = labels[np.concatenate(tests)]
+    joined = {name: Outcomes.of(np.concatenate([fit[name] for fit in fits])[None], truth) for name in fits[0]}
+    return labels, groups, tests, joined
+
+
+def _as_study(labels: np.ndarray, groups: np.ndarray, tests: tuple, joined: dict[str, Outcomes]) -> Study:
+    sizes = tuple(len(labels) - len(test) for test in tests)
+    ends = np.cumsum([len(test) for test in tests])
+    parts = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
+    results = {name: [own.where(part) for part in parts] for name, own in joined.items()}
+    return Design("folds", labels, groups, labels.max() + 1, tests, sizes), results
 
 
 def _from_bank(case: Case) -> Iterator[Study]:
