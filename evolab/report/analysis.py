@@ -1,6 +1,6 @@
 """Scores, intervals and verdicts, computed from a report's evidence."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -242,6 +242,8 @@ def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results
         results = {name: [outcomes.where(kept) for outcomes in splits] for name, splits in results.items()}
     scheme = SCHEMES.get(facts.kind, "seeds")
     design = Design(scheme, layout.labels, layout.units, len(layout.classes), tuple(tests), tuple(facts.train_sizes))
+    if facts.kind == "draws":  # they take as many images from a small class as from a large one
+        design = replace(design, class_sizes=np.bincount(layout.labels[~layout.official_test]))
     return design, dict(results)
 
 
@@ -265,7 +267,7 @@ def _leaderboard(evidence: Evidence, protocol: str, metric: str) -> Leaderboard:
             float(right.mean()),
         )
     standings = dict(sorted(standings.items(), key=lambda item: -round(item[1].lead.mean, 12)))
-    counts = np.bincount(design.truth)
+    counts = np.bincount(design.truth, design.weights)
     baseline = counts.max() / counts.sum() if metric == "accuracy" else 1 / np.count_nonzero(counts)
     ranked = {name: results[name] for name in standings}
     best = winner(design, ranked, metric, evidence.study.margin) if results and not facts.leaks else None

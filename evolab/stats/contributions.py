@@ -6,7 +6,7 @@ import numpy as np
 
 from evolab.errors import unknown
 from evolab.stats.design import Design, Results
-from evolab.stats.metrics import METRICS, Tally, replica_scores, tally
+from evolab.stats.metrics import METRICS, NOTHING, Tally, replica_scores, tally
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ def contributions(design: Design, results: Results, metric: str) -> Contribution
     counts = tally(design, pooled)
     by_replica = replica_scores(design, pooled, counts)[metric]
 
-    weight = np.full(len(design.rows), 1 / len(design.rows))
+    weight = design.weights / len(design.rows)
     if metric in ("balanced_accuracy", "macro_f1"):
-        weight = 1 / (counts.true[design.truth] * np.count_nonzero(counts.true))
+        weight = design.weights / (counts.true[design.truth] * np.count_nonzero(counts.true))
     if metric == "macro_f1":
-        influence = _f1_influence(design.truth, pooled.predicted, counts)
+        influence = design.weights * _f1_influence(design.truth, pooled.predicted, counts)
     else:
         by_row = pooled.loss.astype(np.float64) if metric == "log_loss" else pooled.predicted == design.truth
         influence = weight * (by_row - by_replica[:, None])
@@ -49,7 +49,7 @@ def _f1_influence(truth: np.ndarray, predicted: np.ndarray, counts: Tally) -> np
 
     Without that spread, classes of one or two test images would seem to be known exactly.
     """
-    f1, size = counts.f1, (counts.called + counts.true).clip(min=1)
+    f1, size = counts.f1, (counts.called + counts.true).clip(min=NOTHING)
     own = (2 * (predicted == truth) - f1[:, truth]) / size[:, truth]
     called = np.take_along_axis(f1 / size, predicted, axis=1)
     between = (f1[:, truth] - counts.macro(f1)[:, None]) / counts.true[truth]

@@ -28,6 +28,7 @@ class Design:
     classes: int
     tests: tuple[np.ndarray, ...]  # each split's test rows; a row may stand twice
     train_sizes: tuple[int, ...]
+    class_sizes: np.ndarray | None = None  # of the data, where the test rows do not have its shares of the classes
 
     @property
     def fixed(self) -> bool:
@@ -49,6 +50,14 @@ class Design:
     def truth(self) -> np.ndarray:
         """The true class of each of `rows`."""
         return self.labels[self.rows].astype(np.intp)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How much each of `rows` counts, so that each class has its share of the data. Their mean is 1."""
+        if self.class_sizes is None:
+            return np.ones(len(self.rows))
+        weights = self.class_sizes[self.truth] / np.bincount(self.truth)[self.truth]
+        return weights / weights.mean()
 
     @cached_property
     def _unit_index(self) -> np.ndarray:

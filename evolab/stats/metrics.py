@@ -11,6 +11,7 @@ METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss")
 """The scores that have intervals, so that a question can name them."""
 
 BINS = 10
+NOTHING = 1e-12  # stands in for a count of zero below a fraction's line
 
 
 class PerClass(NamedTuple):
@@ -31,7 +32,7 @@ class Reliability(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Counts by class: `true` is (classes,), the others are (replicas, classes)."""
+    """Weighted counts by class: `true` is (classes,), the others are (replicas, classes)."""
 
     hits: np.ndarray
     called: np.ndarray
@@ -40,17 +41,17 @@ class Tally(NamedTuple):
     @property
     def precision(self) -> np.ndarray:
         """The share of each class's predictions that are right."""
-        return self.hits / self.called.clip(min=1)
+        return self.hits / self.called.clip(min=NOTHING)
 
     @property
     def recall(self) -> np.ndarray:
         """The share of each class's images that are found."""
-        return self.hits / self.true.clip(min=1)
+        return self.hits / self.true.clip(min=NOTHING)
 
     @property
     def f1(self) -> np.ndarray:
         """The harmonic mean of each class's precision and recall."""
-        return 2 * self.hits / (self.called + self.true).clip(min=1)
+        return 2 * self.hits / (self.called + self.true).clip(min=NOTHING)
 
     def macro(self, by_class: np.ndarray) -> np.ndarray:
         """Each replica's mean of `by_class`, over the classes that have test images."""
@@ -60,9 +61,9 @@ class Tally(NamedTuple):
 def tally(design: Design, pooled: Outcomes) -> Tally:
     """Count the outcomes that `design.pooled` gives, class by class."""
     return Tally(
-        hits=_binned(pooled.predicted, design.classes, pooled.predicted == design.truth),
-        called=_binned(pooled.predicted, design.classes),
-        true=np.bincount(design.truth, minlength=design.classes),
+        hits=_binned(pooled.predicted, design.classes, design.weights * (pooled.predicted == design.truth)),
+        called=_binned(pooled.predicted, design.classes, design.weights),
+        true=np.bincount(design.truth, design.weights, design.classes),
     )
 
 
@@ -72,7 +73,7 @@ def replica_scores(design: Design, pooled: Outcomes, counts: Tally) -> dict[str,
         "accuracy": counts.hits.sum(axis=1) / len(design.rows),
         "balanced_accuracy": counts.macro(counts.recall),
         "macro_f1": counts.macro(counts.f1),
-        "log_loss": pooled.loss.astype(np.float64).mean(axis=1),
+        "log_loss": (design.weights * pooled.loss).mean(axis=1),
     }
 
 
@@ -83,7 +84,7 @@ def scores(design: Design, results: Results) -> dict[str, float]:
     counts = tally(design, pooled)
     confidence, hits, _ = _confidence_bins(design, pooled)
     by_replica = replica_scores(design, pooled, counts) | {
-        "top5": (pooled.rank < 5).mean(axis=1),
+        "top5": (design.weights * (pooled.rank < 5)).mean(axis=1),
         "macro_precision": counts.macro(counts.precision),
         "macro_recall": counts.macro(counts.recall),
         "calibration_error": np.abs(confidence - hits).sum(axis=1) / len(design.rows),
@@ -118,12 +119,12 @@ def reliability(design: Design, results: Results) -> Reliability:
 def _confidence_bins(design: Design, pooled: Outcomes) -> list[np.ndarray]:
     """Summed confidence, hits and images, each (replicas, BINS)."""
     bins = (pooled.confidence.astype(np.intp) * BINS // FULL_CONFIDENCE).clip(max=BINS - 1)
-    summed = (pooled.confidence / FULL_CONFIDENCE, pooled.predicted == design.truth, None)
-    return [_binned(bins, BINS, weights) for weights in summed]
+    summed = (pooled.confidence / FULL_CONFIDENCE, pooled.predicted == design.truth, 1)
+    return [_binned(bins, BINS, design.weights * values) for values in summed]
 
 
-def _binned(bins: np.ndarray, length: int, weights: np.ndarray | None = None) -> np.ndarray:
+def _binned(bins: np.ndarray, length: int, weights: np.ndarray) -> np.ndarray:
     """`np.bincount` along each row."""
     cells = bins + length * np.arange(len(bins))[:, None]
-    flat = None if weights is None else weights.ravel()
+    flat = np.broadcast_to(weights, bins.shape).ravel()
     return np.bincount(cells.ravel(), flat, minlength=length * len(bins)).reshape(len(bins), length)

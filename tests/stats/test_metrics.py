@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics as reference
@@ -46,6 +48,18 @@ def test_seeds_and_runs_are_scored_apart_and_averaged():
     plain = [plain_scores(run) for runs in seeds for run in runs]
     found = scores(design_of([ROWS] * 3, fixed=True), [Outcomes.of(runs, LABELS) for runs in seeds])
     assert found == pytest.approx({name: np.mean([one[name] for one in plain]) for name in plain[0]}, rel=2e-4)
+
+
+def test_rows_that_are_weighted_to_the_data_s_classes_score_as_that_many_copies():
+    copies, probabilities = np.array([1, 1, 2, 3, 3, 5, 9, 0]), guesses(0, runs=2)
+    sizes, copied = copies * np.bincount(LABELS, minlength=CLASSES), np.repeat(ROWS, copies[LABELS])
+    weighted = replace(design_of([ROWS], fixed=True), class_sizes=sizes), [Outcomes.of(probabilities, LABELS)]
+    repeated = design_of([copied], fixed=True), [Outcomes.of(probabilities[:, copied], LABELS[copied])]
+    assert scores(*weighted) == pytest.approx(scores(*repeated))
+    np.testing.assert_allclose(per_class(*weighted), per_class(*repeated))
+    np.testing.assert_allclose(reliability(*weighted), reliability(*repeated))
+    for metric in METRICS:  # a row and its copies are one unit, so they vary alike too
+        assert vars(estimate(*weighted, metric)) == pytest.approx(vars(estimate(*repeated, metric)))
 
 
 def test_folds_that_lack_classes_score_as_their_joined_predictions():

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from evolab.learners.result_tables import TRAINING
 from evolab.report.analysis import Analysis, Answer, aim
 from evolab.report.declared_tables import figures
@@ -13,7 +11,6 @@ from evolab.report.sections import data_audit, leaderboard
 from evolab.study.protocols.layout import untrained_classes
 
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
-UNEVEN = 2  # times the smallest class, above which the largest dominates plain accuracy
 MANY = 0.05  # a share of the images whose loss matters
 
 
@@ -68,13 +65,6 @@ def _of_data(analysis: Analysis) -> Iterator[str]:
         yield f"**No training images:** {listing(map(code, unseen))}. No learner can get these test images right."
     if len(data_audit.leaked_rows(evidence)) >= MANY * max(1, int(evidence.layout.official_test.sum())):
         yield data_audit.own_split_leaks(evidence)
-    for board in analysis.protocols.values():
-        tested = np.unique(board.design.truth, return_counts=True)[1]
-        if board.facts.kind == "draws" and analysis.metric == "accuracy" and tested.max() > UNEVEN * tested.min():
-            yield (
-                f"**Uneven test classes.** The draws leave from {tested.min():,} to {tested.max():,} test "
-                f'{analysis.noun}s a class, so larger classes weigh more. `metric = "balanced_accuracy"` evens that.'
-            )
 
 
 def _of_verdicts(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:

@@ -47,7 +47,8 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     text += ". Nothing is chosen by the test curves."
     if board.facts.kind == "draws":
         text += (
-            f" Those by step or epoch use a sample of the test {analysis.noun}s, so they may end off the scores above."
+            f" They do not weight the test {analysis.noun}s, and those by step or epoch use only a sample of them, so "
+            "they may end off the scores above."
         )
     yield f"{text} The numbers are in [curves/{protocol}](curves/{protocol})."
     yield from charts

@@ -101,6 +101,8 @@ def _method(analysis: Analysis, protocol: str) -> str:
     text = f"{how}: {np.mean(facts.train_sizes):,.0f} training and {tested:,.0f} test {noun}s a split."
     if facts.test_sizes[-1] < tested and facts.kind == "draws":
         text += f" Further draws take their training {noun}s from those, and leave {facts.test_sizes[-1]:,} to test on."
+    if np.ptp(analysis.protocols[protocol].design.weights) > 1e-9:
+        text += f" The test {noun}s are weighted so that each class has the share that it has in the data."
     if size := analysis.size_of(protocol):
         return f"### Leaderboard at {analysis.per_class([size])}\n\n{text}"
     return text

@@ -107,11 +107,12 @@ def test_a_learning_curve_without_questions_asks_for_the_best_at_its_largest_siz
     assert "has the highest accuracy at 3 images a class" in report.results["summary"]["finding"][0]
 
 
-def test_draws_that_leave_uneven_test_classes_say_so(stripes):
+def test_draws_score_each_class_with_its_share_of_the_data_and_not_of_what_they_leave(stripes):
     np.savez("data.npz", x=stripes[0][:50], y=np.repeat([0, 1], [30, 20]))
-    warning = "The draws leave from 5 to 15 test images a class"
-    assert warning in first_screen(evolab.run(write_study(protocol="per_class = 5")))
-    assert "Uneven" not in first_screen(evolab.run(write_study(protocol="per_class = 2\ndraws = 2")))
+    report = evolab.run(write_study(LAZY, protocol="per_class = 5"))  # they leave 15 and 5
+    found = report.results["protocols"]["cv"]
+    assert found["baseline"] == found["learners"]["lazy"]["accuracy"]["mean"] == 0.6
+    assert "The test images are weighted" in report.markdown
 
 
 def test_a_leaky_protocol_is_set_beside_the_honest_one_in_the_finding():
