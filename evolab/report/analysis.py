@@ -8,10 +8,10 @@ import numpy as np
 
 from evolab.report.markup import digits_for, listing
 from evolab.report.record import Evidence, ProtocolFacts
-from evolab.stats.comparison import Comparison, Winner, compare, winner
+from evolab.stats.comparison import Comparison, Winner, compare, compare_searches, winner
 from evolab.stats.design import Design, Results
 from evolab.stats.intervals import Interval, estimate
-from evolab.stats.metrics import scores
+from evolab.stats.metrics import SEARCH_LOSS, scores
 from evolab.stats.outlook import Outlook
 from evolab.study.definition.schema import Question, table_of
 from evolab.study.identity.revisions import BALANCING
@@ -76,6 +76,19 @@ class Leaderboard:
     def beats_baseline(self, learner: str) -> bool:
         """Whether the learner's whole interval lies above the baseline."""
         return self.standings[learner].lead.low > self.baseline
+
+    def has_result(self, learner: str, metric: str) -> bool:
+        """Whether the learner can be compared by this metric."""
+        return learner in self.results and (metric != SEARCH_LOSS or bool(self.facts.learners[learner].search_losses))
+
+    def compare(self, a: str, b: str, metric: str, margin: float, questions: int) -> Comparison | None:
+        """None where a side has no result."""
+        if not (self.has_result(a, metric) and self.has_result(b, metric)):
+            return None
+        if metric == SEARCH_LOSS:
+            learners = self.facts.learners
+            return compare_searches(learners[a].search_losses, learners[b].search_losses, margin, questions)
+        return compare(self.design, self.results[a], self.results[b], metric, margin, questions)
 
 
 @dataclass(frozen=True)
@@ -202,14 +215,11 @@ def analyse(evidence: Evidence) -> Analysis:
         asked = [(question, CONFIRM, a) for question, _, a in asked if question.primary]
     answers = []
     for question, protocol, a in asked:
-        results, asked_metric = protocols[protocol].results, question.metric or metric
+        asked_metric = question.metric or metric
         margin = study.margin if question.margin is None else question.margin
         # The primary question was named beforehand and stands alone; the others share their 5%.
         family = sum(other.primary == question.primary for other, _, _ in asked)
-        comparison = None
-        if a in results and question.b in results:
-            design = protocols[protocol].design
-            comparison = compare(design, results[a], results[question.b], asked_metric, margin, family)
+        comparison = protocols[protocol].compare(a, question.b, asked_metric, margin, family)
         answers.append(Answer(question, protocol, a, question.b, asked_metric, margin, comparison))
     return Analysis(evidence, metric, protocols, answers)
 

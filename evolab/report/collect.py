@@ -9,8 +9,9 @@ import evolab
 from evolab.backbones.pretraining import overlap
 from evolab.data.dataset import Dataset
 from evolab.fingerprints import digest
+from evolab.learners.result_tables import BEST_LOSS, SEARCH
 from evolab.report import data_rules
-from evolab.report.declared_tables import averaged, declarations_for, declared_by_plugins, table_fault
+from evolab.report.declared_tables import averaged, declarations_for, declared_by_plugins, figures, table_fault
 from evolab.report.identities import Identities
 from evolab.report.record import (
     DataFacts,
@@ -20,6 +21,7 @@ from evolab.report.record import (
     LearnerFacts,
     ProtocolFacts,
     Record,
+    rounded,
 )
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
@@ -55,7 +57,7 @@ def collect(run: Run) -> Evidence:
             ]
             for name, runs in trials.items()
         }
-        learners = {name: _learner(run, run.specs[name], [r[0] for r in runs]) for name, runs in trials.items()}
+        learners = {name: _learner(run, run.specs[name], runs) for name, runs in trials.items()}
         if table_of(protocol) != protocol != file.study.points_of(table_of(protocol))[-1]:
             # A learning curve has diagnostics at its largest size only.
             learners = {name: replace(facts, tables={}, declared=(), malformed={}) for name, facts in learners.items()}
@@ -133,7 +135,8 @@ def data_facts(inputs: Inputs) -> DataFacts:
     )
 
 
-def _learner(run: Run, spec: Spec, trials: list[Trial]) -> LearnerFacts:
+def _learner(run: Run, spec: Spec, runs: list[list[Trial]]) -> LearnerFacts:
+    trials = [replicas[0] for replicas in runs]
     tables, malformed, candidates = {}, {}, 1
     own = declared_by_plugins(spec, list(trials[0].tables))
     for name, first in trials[0].tables.items():
@@ -150,4 +153,11 @@ def _learner(run: Run, spec: Spec, trials: list[Trial]) -> LearnerFacts:
     used = [name for part in spec.walk() for name in backbones(part.kind, part.parameters, part.tune)]
     overlaps = sorted({warning for name in used if (warning := overlap(name, run.inputs.dataset.family))})
     parameters, operations, training = (round(count) for count in np.mean([trial.size for trial in trials], axis=0))
-    return LearnerFacts(parameters, operations, training, candidates, overlaps, tables, own, malformed)
+    return LearnerFacts(parameters, operations, training, candidates, overlaps, tables, own, malformed, _final(runs))
+
+
+def _final(runs: list[list[Trial]]) -> list[float]:
+    """Each split's final search loss, as a mean over its replicas. Empty unless every fit has a finite one."""
+    curves = [[figures(trial.tables.get(SEARCH.name), BEST_LOSS.column) for trial in replicas] for replicas in runs]
+    losses = [np.mean([curve[-1] if curve else np.nan for curve in replicas]) for replicas in curves]
+    return rounded(losses, 6) if np.isfinite(losses).all() else []

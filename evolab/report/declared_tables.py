@@ -125,5 +125,5 @@ def _mean(cells: Sequence[Any]) -> Any:
 
 
 def _spread(cells: Sequence[Any]) -> float | None:
-    known = [cell for cell in cells if isinstance(cell, int | float)]
+    known = [cell for cell in cells if isinstance(cell, int | float) and np.isfinite(cell)]
     return float(np.std(np.array(known, dtype=float), ddof=1)) if len(known) > 1 else None

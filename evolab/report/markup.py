@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 
 from evolab.stats.comparison import Comparison
+from evolab.stats.metrics import LOSSES, SEARCH_LOSS
 
 METRIC_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "macro_f1": "macro F1",
     "log_loss": "log loss",
+    SEARCH_LOSS: "final search loss",
 }
 
 
@@ -62,19 +64,19 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def gap(value: float, metric: str, digits: int = 1) -> str:
-    """A signed difference, in points or, for log loss, in nats."""
-    number = f"{value + 0.0:+.3f}" if metric == "log_loss" else f"{100 * round(value, 12) + 0.0:+.{digits}f}"
+    """A signed difference, in points or, for a loss, in nats."""
+    number = f"{value + 0.0:+.3f}" if metric in LOSSES else f"{100 * round(value, 12) + 0.0:+.{digits}f}"
     return number.replace("-", "−")
 
 
 def unit(metric: str) -> str:
     """The unit of a difference in this metric."""
-    return "nats" if metric == "log_loss" else "points"
+    return "nats" if metric in LOSSES else "points"
 
 
 def scale(metric: str) -> int:
     """The factor that turns a difference in this metric into its `unit`."""
-    return 1 if metric == "log_loss" else 100
+    return 1 if metric in LOSSES else 100
 
 
 def level(share: float) -> str:

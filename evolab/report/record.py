@@ -68,6 +68,7 @@ class LearnerFacts(Struct, frozen=True, omit_defaults=True):
     tables: dict[str, Table]
     declared: tuple[ResultTable, ...] = ()  # how a plug-in wants its tables shown
     malformed: dict[str, str] = {}  # the fault of each table that could not be kept
+    search_losses: list[float] = []  # where its search ended on each split; this alone is not a mean
 
 
 class Failed(Struct, frozen=True):

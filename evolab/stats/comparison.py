@@ -1,7 +1,7 @@
 """Paired comparisons of learners that were tested on the same splits, and their verdicts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
@@ -13,6 +13,7 @@ from evolab.errors import InputError
 from evolab.stats.contributions import contributions
 from evolab.stats.design import Design, Results
 from evolab.stats.luck import Luck, luck_of
+from evolab.stats.metrics import LOSSES, SEARCH_LOSS
 
 ALPHA = 0.05
 
@@ -23,7 +24,7 @@ Verdict = Literal["better", "worse", "equivalent", "undecided"]
 class Comparison:
     """The difference between two learners, and all that its interval and verdict follow from."""
 
-    difference: float  # a - b, so negative where a has the better log loss
+    difference: float  # a - b, so negative where a has the lower loss
     level: float  # of the interval, after the correction for the number of questions
     margin: float
     metric: str
@@ -55,7 +56,7 @@ class Comparison:
     def verdict(self) -> Verdict:
         """About the first learner."""
         if self.low > 0 or self.high < 0:
-            return "better" if (self.low > 0) != (self.metric == "log_loss") else "worse"
+            return "better" if (self.low > 0) != (self.metric in LOSSES) else "worse"
         return "equivalent" if self.within_margin else "undecided"
 
     @property
@@ -64,7 +65,7 @@ class Comparison:
 
     @property
     def _limit(self) -> float:
-        return math.inf if self.metric == "log_loss" else 1.0
+        return math.inf if self.metric in LOSSES else 1.0
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,14 @@ def compare(
     if questions < 1:
         raise InputError(f"questions must be at least 1, not {questions!r}.")
     return _compare(design, a, b, metric, margin, 1 - ALPHA / questions)
+
+
+def compare_searches(a: Sequence[float], b: Sequence[float], margin: float = 0.01, questions: int = 1) -> Comparison:
+    """The paired t interval of two searches' final losses, on the splits that both have. It takes two or more."""
+    gaps = np.array([first - second for first, second in zip(a, b, strict=False)])
+    freedom = len(gaps) - 1
+    luck = Luck(0.0, 0.0, float(gaps.var(ddof=1)) / len(gaps), 0.0, freedom, freedom)
+    return Comparison(float(gaps.mean()), 1 - ALPHA / questions, margin, SEARCH_LOSS, luck, math.inf, False)
 
 
 def winner(
@@ -132,7 +141,7 @@ def _compare(design: Design, a: Results, b: Results, metric: str, margin: float,
 
 def centring(observations: float) -> float:
     """The factor by which the two images of `unseen_variance` move an interval toward zero."""
-    return observations / (observations + 2)
+    return 1 - 2 / (observations + 2)
 
 
 def unseen_variance(by_unit: np.ndarray, whole: float) -> float:

@@ -9,6 +9,10 @@ from evolab.stats.outcomes import FULL_CONFIDENCE, Outcomes
 
 METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss")
 """The scores that have intervals, so that a question can name them."""
+SEARCH_LOSS = "search_loss"
+"""A question can name it too. It is the training loss at which a search ends, so no test image takes part in it."""
+LOSSES = ("log_loss", SEARCH_LOSS)
+"""They are in nats, and lower is better."""
 
 BINS = 10
 NOTHING = 1e-12  # stands in for a count of zero below a fraction's line

@@ -9,6 +9,7 @@ from scipy.special import chdtri, ndtr, stdtrit
 
 from evolab.stats.comparison import Comparison, centring
 from evolab.stats.luck import Luck
+from evolab.stats.metrics import SEARCH_LOSS
 
 LIKELY, SAFE = 0.8, 0.9  # chances of deciding a question, which advice reaches and aims at
 WORTH_TRYING = 0.1  # below this chance, more fits count as no help
@@ -91,6 +92,9 @@ class Outlook:
             # A few fits say little of their own spread, and more are cheap, so this aims higher.
             aim = min(SAFE, self.best_chance)
             return Remedy(next(rounds for rounds in self._useful_rounds if self.chance(rounds) >= aim), 1)
+        if self.comparison.metric == SEARCH_LOSS:  # test images are no help
+            steps = self._more_rounds(min(ROUNDS_LIMIT, self.possible))
+            return next((Remedy(rounds, 1) for rounds in steps if self.chance(rounds) >= LIKELY), None)
         factors = [1.1**step for step in range(1, round(math.log(MOST_IMAGES, 1.1)))]
         choices = [self.rounds, *self._more_rounds(self.most)]
         usual = (Remedy(rounds, images) for images in factors for rounds in choices)

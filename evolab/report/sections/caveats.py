@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator
 
-from evolab.learners.result_tables import TRAINING
+from evolab.learners.result_tables import EVALUATIONS, SEARCH, TRAINING
 from evolab.report.analysis import Analysis, Answer, aim
 from evolab.report.declared_tables import figures
 from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
 from evolab.report.record import Evidence
 from evolab.report.sections import data_audit, leaderboard
+from evolab.stats.metrics import LOSSES, SEARCH_LOSS
 from evolab.study.protocols.layout import untrained_classes
 
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
+SAME_BUDGET = 1.1  # whole generations rarely add up to the very same number of evaluations
 MANY = 0.05  # a share of the images whose loss matters
 
 
 def warnings(analysis: Analysis) -> list[str]:
     """About the run, then the data, then the comparisons, and last the study's own notes."""
     evidence, compared = analysis.evidence, [row for row in analysis.rows if row.comparison]
-    found = [*_of_run(evidence), *_of_data(analysis), *_of_verdicts(analysis, compared)]
-    found += [*_of_fairness(analysis, compared), *_overlaps(evidence)]
+    tested = [row for row in compared if row.metric != SEARCH_LOSS]
+    searched = [row for row in compared if row.metric == SEARCH_LOSS]
+    found = [*_of_run(evidence), *_of_data(analysis), *_of_verdicts(analysis, tested)]
+    found += [*_of_fairness(analysis, tested), *_of_budgets(analysis, searched), *_overlaps(evidence)]
     return list(dict.fromkeys(found + [prose(note) for note in evidence.study.notes]))
 
 
@@ -108,6 +112,19 @@ def _of_fairness(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
         yield f"**{names} {verb} undertrained**, ending at {scores} on the training {analysis.noun}s."
 
 
+def _of_budgets(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
+    unequal: dict[str, float] = {}
+    for row in rows:
+        learners = analysis.protocols[row.protocol].facts.learners
+        curves = {name: figures(learners[name].tables.get(SEARCH.name), EVALUATIONS.column) for name in (row.a, row.b)}
+        spent = {name: curve[-1] for name, curve in curves.items() if curve}
+        if spent and max(spent.values()) > SAME_BUDGET * min(spent.values()):
+            unequal |= spent
+    if unequal:
+        budgets = listing((f"{count:,.0f} for {code(name)}" for name, count in unequal.items()), most=99)
+        yield f"**The searches spent unequal numbers of evaluations:** {budgets}."
+
+
 def _overlaps(evidence: Evidence) -> Iterator[str]:
     users: dict[str, dict[str, None]] = {}
     for facts in evidence.record.protocols.values():
@@ -121,5 +138,5 @@ def _overlaps(evidence: Evidence) -> Iterator[str]:
 
 def _ahead_and_behind(row: Answer) -> tuple[str, str]:
     assert row.comparison
-    gain = -row.comparison.difference if row.metric == "log_loss" else row.comparison.difference
+    gain = -row.comparison.difference if row.metric in LOSSES else row.comparison.difference
     return (row.a, row.b) if gain >= 0 else (row.b, row.a)

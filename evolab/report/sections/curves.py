@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from evolab.learners.declaration import Axis, Plot, Table
 from evolab.learners.result_tables import TRAINING
 from evolab.report.analysis import Analysis, Leaderboard, aim
@@ -52,6 +54,7 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         )
     yield f"{text} The numbers are in [curves/{protocol}](curves/{protocol})."
     yield from charts
+    yield from _searches(board)
     if not board.facts.leaks:
         yield from _descents(board, METRIC_NAMES[aimed])
 
@@ -78,6 +81,18 @@ def _line(own: Table, x: str, y: str) -> dict[str, Any]:
         line["low"] = [max(least, mean - spread) for mean, spread in zip(means, spreads, strict=True)]
         line["high"] = [min(most, mean + spread) for mean, spread in zip(means, spreads, strict=True)]
     return line
+
+
+def _searches(board: Leaderboard) -> Iterator[str]:
+    """Where each search ends, the lowest loss first."""
+    ends = {name: facts.search_losses for name, facts in board.facts.learners.items() if facts.search_losses}
+    rows = [
+        [code(name), *(f"{figure(ends[name]):.3f}" for figure in (np.mean, np.min, np.max))]
+        for name in sorted(ends, key=lambda name: np.mean(ends[name]))
+    ]
+    if rows:
+        yield "The training loss at which each search ends, over the splits:"
+        yield table(["Learner", "Mean", "Lowest", "Highest"], rows)
 
 
 def _descents(board: Leaderboard, metric: str) -> Iterator[str]:

@@ -103,8 +103,10 @@ def _first_answer(analysis: Analysis, own: list[Answer]) -> str:
     assert own[0].question
     answer = statement(analysis, own, under_several(analysis.rows))
     if not answer:
-        results = analysis.protocols[own[0].protocol].results
-        missing = dict.fromkeys(name for row in own for name in (row.a, row.b) if name not in results)
+        board = analysis.protocols[own[0].protocol]
+        missing = dict.fromkeys(
+            name for row in own for name in (row.a, row.b) if not board.has_result(name, row.metric)
+        )
         answer = f"there is no answer, for lack of a result from {listing(map(code, missing))}"
     answer = f"{answer[0].upper()}{answer[1:]}."
     return f"**{asked(own[0].question)}** {answer}" if own[0].question.ask else answer

@@ -9,6 +9,7 @@ from evolab.report.analysis import Analysis, Answer
 from evolab.report.markup import code, gap, plural, unit
 from evolab.report.sections.comparisons import digits_in, pair_name
 from evolab.stats.comparison import Comparison
+from evolab.stats.metrics import LOSSES
 from evolab.stats.outlook import WORTH_TRYING, Outlook, Remedy
 from evolab.study.definition.options import command
 from evolab.study.definition.schema import table_of
@@ -33,7 +34,7 @@ def items(analysis: Analysis) -> list[str]:
 
 def _what_is_known(comparison: Comparison, digits: int) -> str:
     ends = [gap(abs(end), comparison.metric, digits)[1:] for end in (comparison.high, comparison.low)]
-    gain, loss = ends[::-1] if comparison.metric == "log_loss" else ends
+    gain, loss = ends[::-1] if comparison.metric in LOSSES else ends
     return f"any gain is below {gain} {unit(comparison.metric)}, and any loss below {loss}."
 
 

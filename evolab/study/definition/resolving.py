@@ -8,9 +8,11 @@ from typing import Any, TypeGuard
 from evolab.errors import InputError, unknown
 from evolab.learners.declaration import Declaration
 from evolab.learners.registry import LEARNERS
+from evolab.learners.result_tables import SEARCH
+from evolab.stats.metrics import SEARCH_LOSS
 from evolab.study.definition.declarations import IMPORTED, declared
 from evolab.study.definition.nones import NONE_WORDS
-from evolab.study.definition.schema import LearnerTable
+from evolab.study.definition.schema import LearnerTable, Study
 from evolab.study.definition.specs import Spec
 from evolab.study.definition.study_file import StudyFile
 
@@ -38,6 +40,7 @@ def resolve_specs(file: StudyFile, importing: bool = True) -> dict[str, Spec]:
             declaration = declared(table.kind, importing)
             if importing or table.kind in LEARNERS:
                 _check_against(declaration, table)
+                _check_questions(file.study, name, declaration)
             users = (*users, name)
             members: list[Spec] = []
             for member in table.members:
@@ -76,6 +79,16 @@ def _check_against(declaration: Declaration, table: LearnerTable) -> None:
         name = table.parameters.get(use.parameter)
         if _named(name) and get_close_matches(name.lower(), PIXEL_FEATURES, cutoff=0.8):
             raise unknown(use.parameter, name, PIXEL_FEATURES)
+
+
+def _check_questions(study: Study, learner: str, declaration: Declaration) -> None:
+    searches = any(table.name == SEARCH.name for table in declaration.tables)
+    for index, question in enumerate(study.questions):
+        if question.metric == SEARCH_LOSS and learner in (*question.challengers, question.b) and not searches:
+            raise InputError(
+                f"questions.{index} asks for its {SEARCH_LOSS}, but {study.learners[learner].kind} does not search "
+                "for weights. Compare the two by another metric."
+            )
 
 
 def _named(value: object) -> TypeGuard[str]:

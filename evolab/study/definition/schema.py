@@ -12,7 +12,7 @@ from evolab.study.definition.nones import NONE_WORDS, NULL
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Repeats = Annotated[int, Meta(ge=1, le=1000)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss"]
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "search_loss"]
 Aim = Literal["accuracy", "balanced_accuracy"]  # those that learners can aim at
 TOML_WORDS = {"array": "list", "object": "table"}  # for those in msgspec's messages
 Section = TypeVar("Section", bound=Struct)

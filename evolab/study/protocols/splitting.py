@@ -4,6 +4,7 @@ import numpy as np
 
 from evolab.errors import InputError
 from evolab.learners.seeds import derive_seed
+from evolab.stats.metrics import SEARCH_LOSS
 from evolab.study.definition.schema import Study
 from evolab.study.protocols.draws import default_draws, drawn_splits
 from evolab.study.protocols.kinds import ROUNDS, kind_and_settings
@@ -23,7 +24,19 @@ def make_splits(study: Study, layout: Layout, confirm: bool = False) -> dict[str
             made |= _protocol_splits(study, name, layout, pool)
         except InputError as error:
             raise InputError(f"protocols.{name}: {error}") from error
+    _check_questions(study, made)
     return made
+
+
+def _check_questions(study: Study, made: dict[str, Splits]) -> None:
+    for index, question in enumerate(study.questions):
+        for protocol, a in study.pairs(question):
+            splits = made[protocol].learners
+            if question.metric == SEARCH_LOSS and min(splits[a], splits[question.b]) < 2:
+                raise InputError(
+                    f"questions.{index}: one search cannot show how much its final loss varies. "
+                    f"Set protocols.{protocol}.{ROUNDS[made[protocol].kind]} to 2 or more."
+                )
 
 
 def _protocol_splits(study: Study, name: str, layout: Layout, pool: np.ndarray) -> dict[str, Splits]:
