@@ -13,10 +13,9 @@ from torch import Tensor
 
 from benchmarks.measure import Measurement, captures, devices, timed
 from evolab.evolve import Settings, minimize
-from evolab.evolve.evotorch_import import import_evotorch
 from evolab.evolve.objectives import LinearLoss
 
-PAPER = Settings()
+PAPER = Settings().completed(genes=1260)
 PEER_LOGITS = 2**26  # scored at once by the peer, which would otherwise need a gigabyte for 60,000 rows
 
 
@@ -50,7 +49,6 @@ def rates(genes: int) -> tuple[float, float]:
 
 def with_evotorch(hidden: Tensor, labels: Tensor, job: Job, generations: int) -> float:
     os.environ.setdefault("EVOTORCH_VERBOSE_LEVEL", "0")
-    import_evotorch()
     from evotorch import Problem, SolutionBatch
     from evotorch.algorithms import GeneticAlgorithm
     from evotorch.operators import CopyingOperator

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -75,6 +76,8 @@ def source_facts(source: bytes) -> SourceFacts:
         if isinstance(node, list):
             return [plain(item) for item in node if not _is_docstring(item)]
         if isinstance(node, ast.Constant):
+            if isinstance(node.value, str) and re.fullmatch(r"evolab[\w.]+:\w+", node.value):
+                imports.append(node.value.partition(":")[0])  # a table of import paths imports them when asked
             return ascii(node.value)
         if not isinstance(node, ast.AST):
             return node

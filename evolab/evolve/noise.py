@@ -1,17 +1,62 @@
 """The random numbers of a search.
 
-Drawing a normal number for every gene would cost more than all the rest of a generation. So noise is read from one
-fixed table, at offsets that each run draws from its own stream. A stream is a function of seed and generation alone:
-it needs no saving, and is the same on every device.
+`Randomness` serves any strategy. For the (mu + lambda) strategy, drawing a normal number for every gene would cost more
+than all the rest of a generation. So its noise is read from one fixed table, at offsets that each run draws from its
+own stream. Such a stream is a function of seed and generation alone, and needs no saving.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 BLOCK = 32  # generations drawn, and sent to the device, at once
+
+
+class Randomness:
+    """Random numbers with one stream for each run, the same on every device.
+
+    A draw of `shape` gives a tensor (runs, *shape) on the search's device, and floats have the search's dtype.
+    """
+
+    def __init__(self, seeds: Sequence[int], like: Tensor) -> None:
+        self._streams = [np.random.default_rng([seed, 3]) for seed in seeds]
+        self._device, self._dtype = like.device, like.dtype
+        self._floats: type = np.float64 if like.dtype == torch.float64 else np.float32
+
+    def normal(self, *shape: int) -> Tensor:
+        """Standard normal numbers."""
+        return self._draw(np.random.Generator.standard_normal, shape)
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Uniform numbers from 0 to 1."""
+        return self._draw(np.random.Generator.random, shape)
+
+    def integers(self, high: int, *shape: int) -> Tensor:
+        """Whole numbers from 0 to `high` - 1."""
+        return torch.as_tensor(np.stack([own.integers(high, size=shape) for own in self._streams]), device=self._device)
+
+    def _draw(self, method: Callable[..., object], shape: Sequence[int]) -> Tensor:
+        drawn: np.ndarray = np.empty((len(self._streams), *shape), self._floats)
+        for stream, own in zip(self._streams, drawn.reshape(len(drawn), -1), strict=True):
+            method(stream, dtype=self._floats, out=own)
+        return torch.from_numpy(drawn).to(self._device, self._dtype)
+
+    def state(self) -> Tensor:
+        """Where the streams are, as bytes."""
+        return text_tensor(json.dumps([stream.bit_generator.state for stream in self._streams]))
+
+    def restore(self, state: Tensor) -> None:
+        """Go on from a saved `state`."""
+        for stream, own in zip(self._streams, json.loads(state.cpu().numpy().tobytes()), strict=True):
+            stream.bit_generator.state = own
+
+
+def text_tensor(text: str) -> Tensor:
+    """The bytes of `text`, since a saved state holds only tensors."""
+    return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
 
 
 def normal_table(genes: int, like: Tensor) -> Tensor:

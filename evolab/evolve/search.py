@@ -1,6 +1,5 @@
-"""The loop around a strategy: the first sample, the best so far, early stopping, saving and resuming."""
+"""The loop around a strategy: asking and telling, the best so far, stopping, saving and resuming."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -11,13 +10,17 @@ import torch
 from torch import Tensor
 
 from evolab.errors import InputError
-from evolab.evolve.noise import BLOCK
-from evolab.evolve.settings import Settings
-from evolab.evolve.strategy import Opening, copy_state, fittest
+from evolab.evolve.attempt import Attempt
+from evolab.evolve.bounds import Box
+from evolab.evolve.noise import BLOCK, text_tensor
+from evolab.evolve.restarts import Restarts
+from evolab.evolve.settings import GENERATIONS, Settings
+from evolab.evolve.strategy import Strategy, copy_state, fittest
+from evolab.evolve.user_input import checked_losses, checked_outset, checked_start
 from evolab.parameters import check_count
 from evolab.replay import repays, stepper
 
-STRATEGY_PREFIX = "strategy/"  # keeps the names in a strategy's state apart from the search's own
+ENDED = 2**62  # a count of stale generations that is beyond any patience
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Result:
     Attributes:
         best: The best candidate, (genes,).
         loss: Its loss.
-        generations: How many generations were run, which is fewer than were asked for if patience ran out.
+        generations: How many generations were run, which is fewer than were asked for if the run ended early.
         history: The best loss of the first sample and after each generation.
         evaluations: How many evaluations one run had spent at each point of the history.
     """
@@ -40,90 +43,189 @@ class Result:
 
 
 class Search:
-    """A search that can be run in parts, saved and resumed.
+    """A search that can be run in parts or driven by `ask` and `tell`, and that can be saved and resumed.
 
     Parameters:
-        objective: Maps candidates (count, genes) to losses (count,); with a list of seeds, (runs, count, genes) to
-            (runs, count). It must not change or keep its argument. Losses that are NaN or infinite rank last.
-        start: A tensor of floats, (genes,) or (runs, genes). The search takes its device and dtype.
+        objective (default None): Maps candidates (count, genes) to losses (count,); with a list of seeds, (runs, count,
+            genes) to (runs, count). It must not change or keep its argument. Losses that are NaN or infinite rank
+            last. Without an objective, use `ask` and `tell`.
+        start (default None): A tensor of floats, (genes,) or (runs, genes), or such an array or list. The search takes
+            its device and dtype.
         settings (default None): The `Settings` of the strategy. None takes the defaults.
         seed (default 0): A list of seeds makes that many independent runs in one batch. Each has a random stream of its
             own, and the global random state is left alone.
         spread (default 1.0): The first sample is start + spread * N(0, 1). Give one number, or one for each gene.
+        evaluations (default None): The most candidates that one run may score. Only whole generations are run.
+        bounds (default None): (lower, upper), each one number or one for each gene. No candidate lies outside them.
+        callback (default None): A function that is called with the `Search` after each generation, and stops it by
+            returning True.
         resample (default None): A function that is called with the generation's number before each scoring, and may
             change the objective. Parents are then scored again.
         graph (default False): Replay each generation as a CUDA graph. The objective must then be pure tensor code.
+
+    Attributes:
+        settings: The `Settings`, with the strategy's defaults filled in.
+        generation: How many generations have followed the first sample.
+        best: Each run's best candidate so far, (runs, genes).
+        loss: Its loss, (runs,).
     """
 
     @torch.no_grad()
     def __init__(
         self,
-        objective: Callable[[Tensor], Tensor],
-        start: Tensor,
+        objective: Callable[[Tensor], Any] | None = None,
+        start: Any = None,
         settings: Settings | None = None,
         *,
         seed: int | Sequence[int] = 0,
         spread: float | Tensor = 1.0,
+        evaluations: int | None = None,
+        bounds: tuple[Any, Any] | None = None,
+        callback: Callable[["Search"], object] | None = None,
         resample: Callable[[int], None] | None = None,
         graph: bool = False,
     ) -> None:
-        self.objective, self.resample, self.settings = objective, resample, settings or Settings()
+        for name, function in (("objective", objective), ("callback", callback), ("resample", resample)):
+            if function is not None and not callable(function):
+                raise InputError(f"{name} must be a function or None, not a {type(function).__name__}.")
+        self.objective, self.callback, self.resample = objective, callback, resample
         self.single = isinstance(seed, Integral) or not np.ndim(seed)
         self.seeds: list[Any] = [seed] if self.single else np.asarray(seed).tolist()
+        start, noisy = checked_start(start, self.seeds), resample is not None
+        self._box = None if bounds is None else Box(bounds, start)
+        outset = checked_outset(settings or Settings(), self.seeds, start, spread, self._box, noisy)
+        self.settings, self._each = outset.settings, outset.evaluations
+        self._last = None if evaluations is None else self.settings.generations_within(evaluations, noisy)
+        self._proposer = Restarts(outset) if self.settings.restarts else Attempt(outset)
+        # With restarts, patience ends an attempt and not the run.
+        self._patience = ENDED if self.settings.restarts else self.settings.patience or ENDED
+        graph = graph and not self.settings.restarts and self.settings.promises("replayable")
+        self._take = stepper(start.device, graph and (self._last is None or repays(self._last)))
+
         self.generation = 0
-        opening = self._open(start, spread)
-        self.strategy = self.settings.strategy_class()(opening)
-        self._asked = (len(self.seeds), opening.evaluations, start.shape[-1])
-        self.best, self.loss = fittest(opening.sample, opening.losses)
-        self.record = self.loss.clone()
+        self.history: list[Tensor] = []
+        self.best, self.loss = start[:, 0].clone(), start.new_full((len(start),), torch.inf)
         self.age = torch.zeros_like(self.loss, dtype=torch.int64)
         self.stale = torch.zeros_like(self.age)
-        self.history = [self.loss.clone()]
-        self._take = stepper(start.device, graph and self.strategy.replayable)
+        self._asked: Tensor | None = None
+        self._halted = self._may_end = False
+        if objective is not None:
+            self._prepare()
+            self._generation()
+            self._note()
 
-    def _open(self, start: Tensor, spread: float | Tensor) -> Opening:
-        runs = len(self.seeds)
-        check_count("The number of seeds", runs, 1)
-        for seed in self.seeds:
-            check_count("seed", seed, 0)
-        if not isinstance(start, Tensor) or not start.is_floating_point() or not start.ndim or not start.numel():
-            raise InputError("start must be a tensor of floats, such as torch.zeros(genes).")
-        genes = start.shape[-1]
-        if start.shape[:-1] not in ((), (runs,)):
-            raise InputError(f"start must have the shape ({genes},) or ({runs}, {genes}), not {tuple(start.shape)}.")
-        spread = torch.as_tensor(spread, dtype=start.dtype, device=start.device)
-        if spread.shape not in ((), (genes,)):
-            raise InputError(f"spread must be one number or {genes}, one a gene, not {tuple(spread.shape)}.")
-        sample = torch.empty(runs, self.settings.mu, genes)
-        for seed, run in zip(self.seeds, sample, strict=True):
-            private = int(np.random.default_rng([seed, 0]).integers(2**63))
-            run.normal_(generator=torch.Generator().manual_seed(private))
-        start = start.expand(runs, genes)[:, None].clone()
-        sample = sample.to(start).mul_(spread).add_(start)
+    @property
+    def strategy(self) -> Strategy | None:
+        """The strategy, which is made once the first sample is scored. With restarts, it is the first attempt's."""
+        attempt = self._proposer.first.attempt if isinstance(self._proposer, Restarts) else self._proposer
+        return attempt.strategy
+
+    @property
+    def evaluations(self) -> int:
+        """How many candidates have been scored for each run."""
+        return self.settings.mu + self._each * (len(self.history) - 1) if self.history else 0
+
+    @property
+    def active(self) -> Tensor:
+        """Which runs go on, (runs,). The losses of the others are ignored, so their candidates need no scoring."""
+        return self.stale < self._patience
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the budget is spent, the callback has stopped the search, or all runs have ended."""
+        return self._called_off() or (self._may_end and not self.active.any())
+
+    def _called_off(self) -> bool:
+        return self._halted or (self._last is not None and len(self.history) > self._last)
+
+    @torch.no_grad()
+    def ask(self) -> Tensor:
+        """The next candidates, (count, genes) or (runs, count, genes). Without an objective, it starts with `mu`."""
+        self._check_told("ask again")
+        if self.stopped:
+            raise InputError("This search has stopped, so it has no more candidates. Loop `while not search.stopped`.")
+        self._prepare()
+        self._asked = self._propose()
+        return self._shown(self._asked).clone()
+
+    @torch.no_grad()
+    def tell(self, losses: Any) -> None:
+        """Give the losses of the candidates from `ask`, in their order, as a tensor, an array or a list."""
+        if self._asked is None:
+            raise InputError("No candidates are waiting for their losses. Call ask() before each tell().")
+        losses = checked_losses(losses, self._shown(self._asked), "tell needs")
+        candidates, self._asked = self._asked, None
+        self._learn(candidates, losses)
+        self._note()
+
+    @torch.no_grad()
+    def run(self, generations: int | None = None) -> Self:
+        """Go on for that many generations more, unless the search stops sooner.
+
+        With None, go on until the budget is spent. Without a budget, go on to the strategy's default number of
+        generations, which is granted once more for each restart.
+        """
+        check_count("generations", generations, 0, optional=True)
+        if self.objective is None:
+            raise InputError("This search has no objective to run. Give it one, or use ask() and tell().")
+        self._check_told("run")
+        for _ in range(self._usual_end() - self.generation if generations is None else generations):
+            # Asking a GPU makes the host wait for it, so ask seldom.
+            asks_device = self.loss.is_cpu or self.generation % BLOCK == 0
+            if self.stopped if asks_device else self._called_off():
+                break
+            self._prepare()
+            self._take(self._generation)
+            self._note()
+        return self
+
+    def _usual_end(self) -> int:
+        if self._last is not None:
+            return self._last
+        usual = self.settings.strategy_class().defaults(self.best.shape[1]).get("generations", GENERATIONS)
+        return usual * (1 + self.settings.restarts)
+
+    def _check_told(self, action: str) -> None:
+        if self._asked is not None:
+            raise InputError(f"The last candidates are waiting for their losses. Call tell() before you {action}.")
+
+    def _prepare(self) -> None:
+        """The host's part of a generation, which a CUDA graph cannot hold."""
+        self._proposer.prepare()
+        self.generation = len(self.history)
         if self.resample:
-            self.resample(0)
-        return Opening(self.settings, self.seeds, start, spread, sample, self._score(sample), bool(self.resample))
-
-    def _score(self, candidates: Tensor) -> Tensor:
-        shown = candidates[0] if self.single else candidates
-        losses = self.objective(shown)
-        if not isinstance(losses, Tensor) or losses.shape != shown.shape[:-1]:
-            got = tuple(losses.shape) if isinstance(losses, Tensor) else type(losses).__name__
-            raise InputError(f"The objective must return a tensor of shape {tuple(shown.shape[:-1])}, not {got}.")
-        losses = losses.to(candidates.device, torch.promote_types(losses.dtype, candidates.dtype))
-        return losses.reshape(candidates.shape[:2]).nan_to_num(math.inf, math.inf, math.inf)
+            self.resample(self.generation)
 
     def _generation(self) -> None:
-        candidates = self.strategy.ask()
-        if candidates.shape != self._asked:
-            name, got = type(self.strategy).__name__, tuple(candidates.shape)
-            raise InputError(f"{name}.ask must return (runs, evaluations, genes), here {self._asked}, not {got}.")
-        losses = self._score(candidates)
-        best, loss = fittest(candidates, losses)
-        self.strategy.tell(losses)
+        assert self.objective is not None
+        candidates = self._propose()
+        shown = self._shown(candidates)
+        self._learn(candidates, checked_losses(self.objective(shown), shown, "The objective must return"))
 
-        # A run that is out of patience ignores what follows, so that it does not depend on those that go on.
-        active = self.stale < (self.settings.patience or 2**62)
+    def _propose(self) -> Tensor:
+        candidates = self._proposer.ask()
+        return self._box.fold(candidates) if self._box else candidates
+
+    def _shown(self, runs: Tensor) -> Tensor:
+        return runs[0] if self.single else runs
+
+    def _learn(self, candidates: Tensor, losses: Tensor) -> None:
+        losses = losses.reshape(candidates.shape[:2])
+        best, loss = fittest(candidates, losses)
+        ended = self._proposer.tell(losses)
+        if self.history:
+            self._follow(best, loss.type_as(self.loss))
+        else:
+            self.best, self.loss, self.record = best, loss, loss.clone()
+        if ended is not None:
+            self.stale.masked_fill_(ended, ENDED)
+        if self.settings.target is not None:
+            self.stale.masked_fill_(self.loss <= self.settings.target, ENDED)
+        self._may_end = ended is not None or self.settings.target is not None or self._patience < ENDED
+
+    def _follow(self, best: Tensor, loss: Tensor) -> None:
+        # A run that has ended ignores what follows, so that it does not depend on those that go on.
+        active = self.active
         improved = (loss < self.record) & active
         accepted = active if self.resample else improved
         torch.where(accepted[:, None], best, self.best, out=self.best)
@@ -132,68 +234,67 @@ class Search:
         self.stale.add_(1).masked_fill_(improved, 0)
         self.age.add_(active)
 
-    @property
-    def stopped(self) -> bool:
-        """Whether all runs are out of patience."""
-        return self.settings.patience is not None and bool((self.stale >= self.settings.patience).all())
+    def _note(self) -> None:
+        self.history.append(self.loss.clone())
+        if self.callback and self.generation:
+            self._halted = bool(self.callback(self))
 
-    @torch.no_grad()
-    def run(self, generations: int) -> Self:
-        """Go on for that many generations more."""
-        check_count("generations", generations, 0)
-        for _ in range(generations):
-            # Asking a GPU makes the host wait for it, so ask seldom.
-            if (self.loss.is_cpu or self.generation % BLOCK == 0) and self.stopped:
-                break
-            self.strategy.prepare(self.generation)
-            self.generation += 1
-            if self.resample:
-                self.resample(self.generation)
-            self._take(self._generation)
-            self.history.append(self.loss.clone())
-        return self
+    def _check_begun(self) -> None:
+        if not self.history:
+            raise InputError("This search has found nothing yet. Call ask() and tell() for its first sample.")
 
     def result(self) -> Result:
         """What the search has found so far."""
+        self._check_begun()
         points = int(self.age.max()) + 1
-        each = self.settings.evaluations_a_generation(bool(self.resample))
         parts = self.best.clone(), self.loss.clone(), self.age.clone(), torch.stack(self.history[:points], 1)
-        best, loss, age, history = (part[0] if self.single else part for part in parts)
-        return Result(best, loss, age, history, self.settings.mu + each * torch.arange(points))
+        best, loss, age, history = map(self._shown, parts)
+        return Result(best, loss, age, history, self.settings.mu + self._each * torch.arange(points))
 
     def _progress(self) -> dict[str, Tensor]:
         return {"best": self.best, "loss": self.loss, "record": self.record, "age": self.age, "stale": self.stale}
 
     def _signature(self) -> Tensor:
-        text = repr((self.settings, self.seeds, list(self.best.shape), self.best.dtype, bool(self.resample)))
-        return torch.tensor(list(text.encode()), dtype=torch.uint8)
+        facts = [self.seeds, list(self.best.shape), self.best.dtype, bool(self.resample)]
+        if self._box:
+            facts += [self._box.lower.tolist(), self._box.upper.tolist()]
+        return text_tensor(f"({', '.join([self.settings.description(), *map(repr, facts)])})")
 
     def state(self) -> dict[str, Tensor]:
         """A copy of all that `restore` needs, as plain CPU tensors for `safetensors.torch.save_file`."""
-        own = {STRATEGY_PREFIX + name: tensor for name, tensor in self.strategy.state().items()}
-        state = self._progress() | own | {"history": torch.stack(self.history)}
-        return {name: tensor.to("cpu", copy=True) for name, tensor in state.items()} | {"signature": self._signature()}
+        self._check_begun()
+        self._check_told("save the state")
+        state = self._progress() | self._proposer.state() | {"history": torch.stack(self.history)}
+        state["signature"] = self._signature()
+        return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in state.items()}
 
     @torch.no_grad()
     def restore(self, state: dict[str, Tensor]) -> Self:
-        """Take up where the search that gave `state` was."""
-        if self.generation or "signature" not in state or not torch.equal(state["signature"].cpu(), self._signature()):
-            raise InputError("A state can only be restored into a new Search with the same settings, seeds and genes.")
+        """Take up where the search that gave `state` was. The budget and the callback may differ from that one's."""
+        same = "signature" in state and torch.equal(state["signature"].cpu(), self._signature())
+        if self.generation or self._asked is not None or not same:
+            raise InputError(
+                "A state can only be restored into a new Search with the same settings, seeds, genes and bounds."
+            )
+        generation = len(state["history"]) - 1
+        self._proposer.restore({"generation": torch.tensor(generation)} | state)
+        self.loss, self.record = (self.loss.to(state["loss"].dtype, copy=True) for _ in range(2))
         copy_state(state, self._progress())
-        own = {name.removeprefix(STRATEGY_PREFIX): state[name] for name in state if name.startswith(STRATEGY_PREFIX)}
-        self.strategy.restore(own or state)  # older states have no prefix
         self.history = list(state["history"].to(self.loss.device))
-        self.generation = len(self.history) - 1
+        self.generation, self._may_end = generation, True
         return self
 
 
 def minimize(
-    objective: Callable[[Tensor], Tensor],
-    start: Tensor,
-    generations: int = 200,
+    objective: Callable[[Tensor], Any],
+    start: Any,
+    generations: int | None = None,
     *,
     seed: int | Sequence[int] = 0,
     spread: float | Tensor = 1.0,
+    evaluations: int | None = None,
+    bounds: tuple[Any, Any] | None = None,
+    callback: Callable[[Search], object] | None = None,
     resample: Callable[[int], None] | None = None,
     graph: bool = False,
     **settings: Any,
@@ -203,17 +304,33 @@ def minimize(
     Parameters:
         objective: Maps candidates (count, genes) to losses (count,); with a list of seeds, (runs, count, genes) to
             (runs, count). It must not change or keep its argument. Losses that are NaN or infinite rank last.
-        start: A tensor of floats, (genes,) or (runs, genes). The search takes its device and dtype.
-        generations (default 200): The number of generations.
+        start: A tensor of floats, (genes,) or (runs, genes), or such an array or list. The search takes
+            its device and dtype.
+        generations (default None): The most generations to run. None leaves that to `evaluations`, or else takes the
+            strategy's default, which is 200 for "plus".
         seed (default 0): A list of seeds makes that many independent runs in one batch. Each has a random stream of its
             own, and the global random state is left alone.
         spread (default 1.0): The first sample is start + spread * N(0, 1). Give one number, or one for each gene.
+        evaluations (default None): The most candidates that one run may score. Only whole generations are run.
+        bounds (default None): (lower, upper), each one number or one for each gene. No candidate lies outside them.
+        callback (default None): A function that is called with the `Search` after each generation, and stops it by
+            returning True.
         resample (default None): A function that is called with the generation's number before each scoring, and may
             change the objective. Parents are then scored again.
         graph (default False): Replay each generation as a CUDA graph. The objective must then be pure tensor code.
-        **settings: The parameters of `Settings`, such as strategy, mu and offspring.
+        **settings: The parameters of `Settings`, such as strategy, mu, offspring and restarts.
     """
-    check_count("generations", generations, 0)
-    graph = graph and repays(generations)
-    search = Search(objective, start, Settings(**settings), seed=seed, spread=spread, resample=resample, graph=graph)
+    check_count("generations", generations, 0, optional=True)
+    search = Search(
+        objective,
+        start,
+        Settings(**settings),
+        seed=seed,
+        spread=spread,
+        evaluations=evaluations,
+        bounds=bounds,
+        callback=callback,
+        resample=resample,
+        graph=graph and (generations is None or repays(generations)),
+    )
     return search.run(generations).result()

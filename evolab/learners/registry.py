@@ -68,7 +68,7 @@ _EVOLVED = Declaration(members="mixed", tables=(*_VOTING.tables, shown.PARETO))
 
 LEARNERS = {
     "mlp": _own("mlp.mlp:MLP", "multilayer perceptron on pooled pixels", _MLP),
-    "es_mlp": _own("mlp.es_mlp:EvolvedMLP", "the same, from evolved starting weights", _ES_MLP),
+    "es_mlp": _own("mlp.es_mlp:EvolvedMLP", "the same, from evolved starting weights", _ES_MLP, revision=2),
     "random_forest": _own("trees.forest:RandomForest", "random forest with a grid search", _FOREST),
     "xgboost": _own("trees.boosted_trees:XGBoost", "boosted trees with early stopping", _XGBOOST),
     "cnn": _own("networks.cnn:CNN", "convolutional network, trained from scratch", _CNN),

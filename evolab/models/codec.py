@@ -17,6 +17,7 @@ import numpy as np
 import safetensors.numpy
 
 from evolab.errors import InputError
+from evolab.evolve.parts import PARTS, is_users, path_of
 from evolab.learners.registry import ADAPTER, LEARNERS
 from evolab.learners.trees.nodes import TreeNodes
 from evolab.learners.trees.xgboost_import import import_xgboost
@@ -100,6 +101,8 @@ class Encoder:
         parameters = estimator.get_params(deep=False)
         if str(parameters.get("architecture")).startswith("timm:"):
             self._depends_on("timm")
+        # Predicting does not need a user's strategy or operator, so only its path is kept.
+        parameters |= {role: path_of(parameters[role]) for role in PARTS if is_users(parameters.get(role))}
         if isinstance(parameters.get("random_state"), np.random.RandomState):
             parameters["random_state"] = None
         fitted = {name: value for name, value in vars(estimator).items() if _is_fitted_name(name)}
@@ -150,6 +153,7 @@ class Decoder:
         architecture = str(parameters.get("architecture"))
         if ":" in architecture and not (architecture.startswith("timm:") and architecture.count(":") == 1):
             self._require_trust([architecture])
+        self._require_trust([parameters[role] for role in PARTS if is_users(parameters.get(role))])  # a refit runs them
         if "device" in parameters:
             parameters["device"] = "auto"  # the machine that fitted it is not this one
         estimator = pkgutil.resolve_name(CLASSES[name])(**parameters)

@@ -138,7 +138,6 @@ def test_searches_are_silent_and_leave_global_randomness_alone(capfd, caplog):
     assert states() == before
     assert capfd.readouterr() == ("", "")
     assert not caplog.records
-    assert not sys.modules["ray"].is_initialized()
 
 
 def test_settings_are_checked_without_importing_torch():
@@ -152,11 +151,11 @@ def test_settings_are_checked_without_importing_torch():
         ({"strategy": "plsu"}, "Did you mean 'plus'"),
         ({"mu": 0}, "mu must be"),
         ({"step_size": 0}, "step_size must be"),
-        ({"strategy": "cem", "offspring": 2}, "at least 8"),
+        ({"strategy": "cem", "offspring": 2}, "at least 4"),
         ({"generations": -1}, "generations must be"),
         ({"seed": -1}, "seed must be"),
         ({"seed": []}, "number of seeds"),
-        ({"start": [0.0]}, "tensor of floats"),
+        ({"start": ["0"]}, "tensor of floats"),
         ({"start": torch.zeros(2, 3)}, r"shape \(3,\)"),
         ({"spread": torch.ones(2)}, "spread must be"),
         ({"objective": lambda x: x.sum()}, r"shape \(500,\), not \(\)"),
@@ -187,7 +186,7 @@ def test_a_cuda_graph_follows_the_cpu_and_never_makes_the_host_wait(variant, noi
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("strategy", STRATEGIES[3:])
-def test_evotorch_does_as_well_on_cuda(strategy):
+def test_a_gaussian_strategy_does_as_well_on_cuda(strategy):
     cpu, cuda = (
         minimize(sphere, torch.zeros(20, device=device), 30, seed=range(8), strategy=strategy, **SMALL).loss.mean()
         for device in ("cpu", "cuda")

@@ -5,13 +5,14 @@ overwrite the rows of those who were dropped.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from evolab.evolve.noise import Streams, Windows, normal_table
+from evolab.evolve.operators import Children, Operator, Parents
 from evolab.evolve.strategy import Opening, Strategy
 
 SUCCESS_RATE = 1 / 5
@@ -27,7 +28,7 @@ def _overwrite(pool: Tensor, rows: Tensor, values: Tensor) -> None:
 class Plus(Strategy):
     """Parents compete with their children for the `mu` places."""
 
-    replayable = True
+    replayable = batchable = takes_operators = True
     elitist = True
 
     def __init__(self, opening: Opening) -> None:
@@ -55,7 +56,11 @@ class Plus(Strategy):
         shared_rate = 1 / math.sqrt(2 * genes if settings.adaptation == "per_gene" else genes)
         self.shared_factors = (shared_rate * self.table).exp()
         self.buffer = sample.new_empty(self.runs * self.brood, genes)
-        self.halves = sample.new_full((self.runs * self.brood, 2), 0.5)
+        self.random = opening.random
+        self.recombine, self.mutate = (
+            Operator(role, settings, self.buffer.view(self.runs, self.brood, -1), self.steps.shape[1])
+            for role in ("recombination", "mutation")
+        )
         self.streams = Streams(opening.seeds, [self.mu] * 2 + [len(self.normal)] * 4, self.brood, sample.device)
 
     def _first_steps(self, opening: Opening, size: int, width: int) -> Tensor:
@@ -74,32 +79,23 @@ class Plus(Strategy):
         """Recombine pairs of parents, adapt the step sizes, and mutate the children."""
         mates = self.streams.current[:2].permute(1, 2, 0).reshape(self.runs, -1)
         coins, shared, own, noise = self.streams.current[2:].flatten(1)
-        genes, steps = self._recombine(self.order.gather(1, mates).view(-1, 2), coins)
-        self._adapt(steps, shared, own)
-        genes.addcmul_(steps, self.normal.read(noise, self.buffer))
+        pools, pairs = (self.genes, self.steps), self.order.gather(1, mates).view(-1, 2)
+        coin_flips = partial(self._read, self.coins, coins)
+        parents = Parents(pools, self.order[:, : self.mu], pairs, self.random, coin_flips)
+        genes, steps = self.recombine(parents, lambda: parents.mean()[1])
+        self._adapt(steps.flatten(0, 1), shared, own)
+        children = Children(genes, steps, self.random, partial(self._read, self.normal, noise))
+        genes, steps = self.mutate(children, lambda: steps)
 
         dropped = self.order[:, self.mu :].flatten()
-        _overwrite(self.genes, dropped, genes)
-        _overwrite(self.steps, dropped, steps)
+        _overwrite(self.genes, dropped, genes.flatten(0, 1))
+        _overwrite(self.steps, dropped, steps.flatten(0, 1))
         if self.rescoring:
-            genes = self.genes.index_select(0, self.order.flatten())
-        return genes.view(self.runs, -1, genes.shape[1])
+            return self.genes.index_select(0, self.order.flatten()).unflatten(0, (self.runs, -1))
+        return genes
 
-    def _recombine(self, pairs: Tensor, coins: Tensor) -> list[Tensor]:
-        pools = self.genes, self.steps
-        match self.settings.recombination:
-            case "average":  # embedding_bag gathers and sums in one pass
-                return [embedding_bag(pairs, pool, mode="sum", per_sample_weights=self.halves) for pool in pools]
-            case "centroid":
-                parents = self.order[:, : self.mu].contiguous()
-                means = [embedding_bag(parents, pool, mode="mean") for pool in pools]
-                return [mean[:, None].repeat(1, self.brood, 1).flatten(0, 1) for mean in means]
-        children = [pool.index_select(0, pairs[:, 0]) for pool in pools]
-        if self.settings.recombination == "uniform":  # a step travels with its gene
-            heads = self.coins.read(coins, self.buffer)
-            for child, pool in zip(children, pools, strict=True):
-                child.lerp_(pool.index_select(0, pairs[:, 1]), heads[:, : pool.shape[1]])
-        return children
+    def _read(self, windows: Windows, offsets: Tensor) -> Tensor:
+        return windows.read(offsets, self.buffer).view(self.runs, self.brood, -1)
 
     def _adapt(self, steps: Tensor, shared: Tensor, own: Tensor) -> None:
         """Log-normal self-adaptation: a step that makes a good child survives with it."""
@@ -128,5 +124,6 @@ class Plus(Strategy):
         self.steps.view(self.runs, -1).mul_(((rate - SUCCESS_RATE) / damping).exp()[:, None])
 
     def state(self) -> dict[str, Tensor]:
-        """The population, with its step sizes, order and losses."""
-        return {"genes": self.genes, "steps": self.steps, "order": self.order, "losses": self.losses}
+        """The population, with its step sizes, order and losses, and what the operators keep."""
+        population = {"genes": self.genes, "steps": self.steps, "order": self.order, "losses": self.losses}
+        return population | self.recombine.state() | self.mutate.state()

@@ -12,7 +12,7 @@ from evolab.evolve.strategy import Opening, Strategy, fittest
 class RandomSearch(Strategy):
     """Draws every generation from the distribution of the first sample."""
 
-    replayable = True
+    replayable = batchable = True
 
     def __init__(self, opening: Opening) -> None:
         runs, _, genes = opening.sample.shape

@@ -1,12 +1,13 @@
 """The MLP, with its starting weights found by an evolution strategy."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from evolab.devices import resolve_device
-from evolab.evolve.settings import Settings
+from evolab.evolve.settings import STEP_SIZE, Settings
 from evolab.learners.base import Training
 from evolab.learners.mlp.mlp import BIAS, MLP, SEARCH
 from evolab.parameters import check_choice, check_count
@@ -31,20 +32,31 @@ class EvolvedMLP(MLP):
     The search minimises the training cross-entropy. `help(evolab.evolve.Settings)` describes its settings in full.
 
     Parameters:
-        strategy (default 'plus'): "plus", "comma", "random", "snes", "pgpe", "cem" or "cmaes".
-        generations (default 200): The number of generations.
-        mu (default 500): The size of the first sample, and the number of parents.
-        offspring (default 200): The number of children in a generation.
+        strategy (default 'plus'): The name of a built-in strategy, such as "plus", "comma", "random" or "cmaes", your
+            own subclass of `evolab.evolve.Strategy`, or its import path "module:Name".
+        options (default None): Keyword arguments for the strategy and the operators, such as {"F": 0.7}.
+        evaluations (default None): The most candidates that the search may score. If `generations` is None too, every
+            strategy gets what "plus" spends in 200 generations by default: 40,500, or 140,500 on mini-batches.
+        generations (default None): The most generations that the search may run.
+        mu (default None): The size of the first sample, and the number of parents. None takes the strategy's default,
+            which is 500 for "plus".
+        offspring (default None): The number of children in a generation. None takes the strategy's default, which is
+            200 for "plus".
         preset (default 'default'): "default" averages two parents and starts with steps of 0.1. "paper" takes uniform
             crossover and first steps of |N(0, 1)|.
-        recombination (default None): "average", "uniform", "centroid" or "none". None takes the preset's.
+        recombination (default None): "average", "uniform", "centroid", "none", or your own operator or its import path.
+            None takes the preset's.
+        mutation (default 'gaussian'): "gaussian", or your own operator or its import path.
         adaptation (default None): "per_gene", "single", "one_fifth" or "fixed". None takes the preset's, which is
             "per_gene".
-        step_size (default None): The first standard deviation of a mutation. None takes the preset's.
+        step_size (default None): The first standard deviation of a mutation. None takes the preset's, or else the
+            strategy's.
         evolve (default 'output'): Whether to evolve the "output" matrix or "all" matrices. Biases are never evolved.
         search_batch (default None): How many rows score a generation. None means all rows if there are at most 1,000,
             and otherwise 256. With fewer than all rows, the parents are scored again in each generation.
-        patience (default None): Stop the search after this many generations without a new best. None never stops early.
+        patience (default None): End the search after this many generations without a new best.
+        restarts (default 0): How often a search that has converged or is out of patience starts again, with twice the
+            population. The search must then score all rows.
         features (default 'pooled'): "pixels", "pooled" grey pixels, or the name or path of a pretrained backbone. A
             feature table is used as it is.
         size (default None): Larger images are shrunk to this longer side. None means 32 for "pixels", 121 for "pooled",
@@ -68,34 +80,38 @@ class EvolvedMLP(MLP):
     Attributes:
         start_loss_: The training loss before the first gradient step.
         tables_: "training" holds the loss and accuracy at about 40 steps. "search" holds the best loss against the
-            evaluations spent.
+            evaluations, up to the whole budget.
     """
 
-    strategy: str = "plus"
-    generations: int = 200
-    mu: int = 500
-    offspring: int = 200
+    strategy: str | type = "plus"
+    options: dict[str, Any] | None = None
+    evaluations: int | None = None
+    generations: int | None = None
+    mu: int | None = None
+    offspring: int | None = None
     preset: str = "default"
-    recombination: Literal["average", "uniform", "centroid", "none"] | None = None
+    recombination: Literal["average", "uniform", "centroid", "none"] | str | Callable[..., Any] | None = None
+    mutation: str | Callable[..., Any] = "gaussian"
     adaptation: str | None = None
     step_size: float | None = None
     evolve: str = "output"
     search_batch: int | None = None
     patience: int | None = None
+    restarts: int = 0
 
     def check_parameters(self) -> None:
         """Check the settings of the network and of the search."""
         super().check_parameters()
-        check_count("generations", self.generations, least=0)
+        check_count("generations", self.generations, least=0, optional=True)
+        check_count("evaluations", self.evaluations, optional=True)
         check_choice("preset", self.preset, PRESETS)
         check_choice("evolve", self.evolve, ("output", "all"))
         check_count("search_batch", self.search_batch, optional=True)
         self._settings()
 
     def _settings(self) -> Settings:
-        given = {name: getattr(self, name) for name in ("recombination", "adaptation", "step_size")}
-        chosen = PRESETS[self.preset] | {name: value for name, value in given.items() if value is not None}
-        return Settings(self.strategy, self.mu, self.offspring, patience=self.patience, **chosen)
+        given = {setting.name: getattr(self, setting.name, None) for setting in fields(Settings)}
+        return Settings(**PRESETS[self.preset] | {name: value for name, value in given.items() if value is not None})
 
     def batchable_search(self, X: Any, y: np.ndarray) -> "WeightSearch":
         """The search that a fit would begin with, not yet run, so that a study can batch it with others."""
@@ -111,9 +127,10 @@ class EvolvedMLP(MLP):
         from evolab.learners.mlp.weight_search import Course, WeightSearch
 
         settings = self._settings()
+        step = settings.step_size or STEP_SIZE
         # A zero start has no spread of its own, and without one every random draw would be the same.
-        spread = settings.step_size if self.init == "zero" else scales[-1]
-        course = Course(settings, self.generations, spread, self.evolve == "all")
+        spread = step if self.init == "zero" else scales[-1]
+        course = Course(settings, self.generations, self.evaluations, spread, step, self.evolve == "all")
         batches = RowSampler(len(training.labels), self.search_batch, (training.seed, SEARCH))
         return WeightSearch(course, network, scales, BIAS, inputs, training.labels, batches, training.seed)
 
@@ -126,7 +143,11 @@ class EvolvedMLP(MLP):
         checkpoint: "Checkpoint",
     ) -> int:
         search = self._search(network, scales, inputs, training)
-        evaluations, losses = search.run(checkpoint)
-        shown = np.unique(np.linspace(0, len(losses) - 1, CURVE_POINTS + 1).round().astype(int))
-        self.tables_["search"] = {"evaluations": evaluations[shown].tolist(), "best_loss": losses[shown].tolist()}
-        return int(evaluations[-1]) * search.genes * int(search.batches.size)
+        losses = search.run(checkpoint)
+        # A search that ends early keeps its last loss, so that the rows mean the same for every seed.
+        shown = np.unique(np.linspace(0, search.generations, CURVE_POINTS + 1).round().astype(int))
+        self.tables_["search"] = {
+            "evaluations": [search.evaluations_by(generation) for generation in shown.tolist()],
+            "best_loss": losses[shown.clip(max=len(losses) - 1)].tolist(),
+        }
+        return search.evaluations_by(len(losses) - 1) * search.genes * int(search.batches.size)

@@ -10,12 +10,11 @@ from torch import Tensor
 from evolab.errors import InputError
 from evolab.evolve.objectives import LinearLoss, NetworkLoss
 from evolab.evolve.search import Result, Search
-from evolab.evolve.settings import Settings
+from evolab.evolve.settings import GENERATIONS, MU, OFFSPRING, Settings
 from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
 from evolab.learners.mlp.perceptron import Perceptron
 from evolab.machine import process_memory
 from evolab.nets.checkpoint import Checkpoint, Tensors, as_arrays
-from evolab.replay import repays
 
 BATCHED_GENES = 2**22  # in a run's whole population; a larger one keeps a GPU busy by itself
 
@@ -25,8 +24,10 @@ class Course:
     """How a search is to run, apart from its data and seed."""
 
     settings: Settings
-    generations: int
+    generations: int | None
+    evaluations: int | None
     spread: float  # of the first output matrices
+    hidden_spread: float  # of the other first matrices, in units of their scales
     whole: bool  # evolve all matrices, not only the output's
 
 
@@ -52,6 +53,9 @@ class WeightSearch:
         self.weights = network.weights if course.whole else network.weights[-1:]
         self.scales = [*scales[:-1], 1.0] if course.whole else [1.0]
         self.genes = sum(weight.numel() for weight in self.weights)
+        self.settings = course.settings.completed(self.genes)
+        self._check_memory()
+        self.generations = self._planned_generations()
         widths = [len(weight) for weight in self.weights]
         self.loss: LinearLoss | NetworkLoss
         if course.whole:
@@ -59,13 +63,26 @@ class WeightSearch:
         else:  # the output biases are all equal, so the softmax ignores them
             self.loss = LinearLoss(*self.batch(0), widths[0])
 
+    def _planned_generations(self) -> int:
+        generations, evaluations, noisy = self.course.generations, self.course.evaluations, not self.batches.full
+        if evaluations is None:
+            if generations is not None:
+                return generations
+            evaluations = MU + GENERATIONS * (MU + OFFSPRING if noisy else OFFSPRING)
+        within = self.settings.generations_within(evaluations, noisy)
+        return within if generations is None else min(generations, within)
+
+    def evaluations_by(self, generation: int) -> int:
+        """How many candidates have been scored by the end of `generation`."""
+        return self.settings.mu + generation * self.settings.evaluations_a_generation(not self.batches.full)
+
     @property
     def company(self) -> tuple | None:
         """What the searches of one batch must share; None for one that would gain nothing there, or round otherwise."""
-        settings = self.course.settings
+        settings = self.settings
         small = isinstance(self.loss, LinearLoss) and self.loss.small
         few_genes = self.genes * (settings.mu + settings.offspring) <= BATCHED_GENES
-        if small and few_genes and self.batches.full and settings.strategy_class().replayable:
+        if small and few_genes and self.batches.full and settings.promises("batchable"):
             return self.course, self.batches.rows, self.weights[0].shape
         return None
 
@@ -82,36 +99,36 @@ class WeightSearch:
             inputs = self.network.onward(self.network.first_layer(inputs))[-2].T
         return inputs, torch.from_numpy(self.labels[rows]).to(inputs.device)
 
-    def run(self, checkpoint: Checkpoint) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the evaluations spent and the best loss, by generation."""
+    def run(self, checkpoint: Checkpoint) -> np.ndarray:
+        """Returns the best loss of the first sample and after each generation that was run."""
         if "found" not in checkpoint.parts:
             search = self.opened(self.loss, [self.seed])
             if "search" in checkpoint.parts:
                 search.restore(checkpoint.parts.pop("search"))
-            for _ in range(search.generation, self.course.generations):
-                search.run(1)
-                checkpoint.offer("search", search.state)
-            checkpoint.parts["found"] = _found(search.result(), 0)
+            if self.settings.strategy_class().resumable():
+                search.callback = lambda search: checkpoint.offer("search", search.state)
+            checkpoint.parts["found"] = _found(search.run().result(), 0)
         found = checkpoint.parts["found"]
         layers = found["best"].split([weight.numel() for weight in self.weights])
         for weight, genes, scale in zip(self.weights, layers, self.scales, strict=True):
             weight.copy_(genes.view_as(weight) * scale)
-        return found["evaluations"].numpy(), found["history"].numpy()
+        return found["history"].numpy()
 
     def opened(self, loss: LinearLoss | NetworkLoss, seeds: list[int]) -> Search:
         """A new search on `loss`, with one run for each seed."""
-        self._check_memory()
-        settings, graph = self.course.settings, repays(self.course.generations)
+        settings, budget = self.course.settings, self.evaluations_by(self.generations)
         start = torch.cat([weight.flatten() / scale for weight, scale in zip(self.weights, self.scales, strict=True)])
         # Hidden layers stay near the seed's weights: averaging independent draws would shrink them to nothing.
-        spreads = torch.full_like(start, settings.step_size)
+        spreads = torch.full_like(start, self.course.hidden_spread)
         outputs = self.weights[-1].numel()
         start[-outputs:], spreads[-outputs:] = 0, self.course.spread
         resample = None if self.batches.full else lambda generation: loss.show(*self.batch(generation))
-        return Search(loss, start, settings, seed=seeds, spread=spreads, resample=resample, graph=graph)
+        return Search(
+            loss, start, settings, seed=seeds, spread=spreads, evaluations=budget, resample=resample, graph=True
+        )
 
     def _check_memory(self) -> None:
-        needed = 4 * self.genes * (3 * self.course.settings.mu + 5 * self.course.settings.offspring)
+        needed = 4 * self.genes * (3 * self.settings.mu + 5 * self.settings.offspring)
         device = self.weights[0].device
         memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else process_memory()
         if needed > memory:
@@ -126,11 +143,11 @@ def _found_together(searches: Sequence[WeightSearch]) -> list[Tensors]:
     first = searches[0]
     inputs, labels = map(torch.stack, zip(*(search.batch(0) for search in searches), strict=True))
     batched = first.opened(LinearLoss(inputs, labels, len(first.weights[0])), [search.seed for search in searches])
-    result = batched.run(first.course.generations).result()
+    result = batched.run().result()
     return [_found(result, run) for run in range(len(searches))]
 
 
 def _found(result: Result, run: int) -> Tensors:
     points = int(result.generations[run]) + 1
     found = {"best": result.best[run], "history": result.history[run, :points]}
-    return {name: tensor.cpu() for name, tensor in found.items()} | {"evaluations": result.evaluations[:points]}
+    return {name: tensor.cpu() for name, tensor in found.items()}

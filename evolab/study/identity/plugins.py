@@ -1,4 +1,4 @@
-"""What the source of the users' own learners says. Nothing here imports what it reads."""
+"""What the source of the users' own learners, strategies and operators says. Nothing here imports what it reads."""
 
 import sys
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ DISTRIBUTIONS = {
     "sklearn": ["scikit-learn"],
     "PIL": ["pillow"],
     "xgboost": ["xgboost", "xgboost-cpu"],
-    **{name: [name] for name in ("numpy", "scipy", "torch", "torchvision", "timm", "deap", "evotorch")},
+    **{name: [name] for name in ("numpy", "scipy", "torch", "torchvision", "timm", "deap")},
 }
 TORCH_LIBRARIES = ("torch", "torchvision", "timm")
 

@@ -116,9 +116,25 @@ def test_given_settings_override_the_preset(stripes):
     assert not np.array_equal(paper.set_params(step_size=0.01).fit(*stripes).weights_["weight1"], before["weight1"])
 
 
-def test_patience_shortens_the_search(stripes):
-    model = EvolvedMLP(steps=0, strategy="random", mu=20, offspring=10, patience=3, **FIXED).fit(*stripes)
-    assert model.tables_["search"]["evaluations"][-1] < 500
+def test_patience_shortens_the_search_and_its_table_still_lines_up_over_seeds(stripes):
+    settings = {"steps": 0, "strategy": "random", "mu": 20, "offspring": 10, "generations": 200, "device": "cpu"}
+    whole = EvolvedMLP(**settings, random_state=0).fit(*stripes)
+    for seed in range(3):
+        model = EvolvedMLP(**settings, patience=3, random_state=seed).fit(*stripes)
+        assert model.size_.training_operations < whole.size_.training_operations / 4
+        assert model.tables_["search"]["evaluations"] == whole.tables_["search"]["evaluations"]
+        assert model.tables_["search"]["best_loss"][-1] == pytest.approx(model.start_loss_, rel=1e-4)
+
+
+@pytest.mark.parametrize("strategy", ["plus", "random", "cmaes", "pgpe"])
+def test_strategies_with_different_populations_get_the_same_budget(stripes, strategy):
+    def last(**budget):
+        model = EvolvedMLP(steps=0, hidden=2, strategy=strategy, **budget, **FIXED)
+        return model.fit(*stripes).tables_["search"]["evaluations"][-1]
+
+    assert 40_300 < last(patience=2) <= 40_500
+    assert 800 < last(evaluations=1000) <= 1000
+    assert last(evaluations=1000, generations=1) <= 700
 
 
 @pytest.mark.parametrize("learner", [MLP, EvolvedMLP])
