@@ -15,6 +15,8 @@
         Make a scikit-learn classifier of images.
     save_model(model, path), load_model(path)
         Store a fitted learner, and read it back.
+    evaluate(models, source, ...)
+        Score one or two saved models on labelled data.
     InputError
         What all of these raise for input that they cannot use.
 
@@ -31,14 +33,16 @@ if TYPE_CHECKING:
     from evolab.lab import run
     from evolab.learners.registry import learner
     from evolab.models.archive import load_model, save_model
+    from evolab.models.evaluation import evaluate
 
 __version__ = "0.3.0"
-__all__ = ["InputError", "compare", "learner", "load", "load_model", "run", "save_model"]
+__all__ = ["InputError", "compare", "evaluate", "learner", "load", "load_model", "run", "save_model"]
 
 # Imported on first use, so that `evolab --help` starts at once.
 _HOMES = {
     "InputError": "errors",
     "compare": "autostudy.command",
+    "evaluate": "models.evaluation",
     "learner": "learners.registry",
     "load": "data.load",
     "load_model": "models.archive",

@@ -47,10 +47,11 @@ READING = {
 }
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+def reads_data(command: Callable[..., None], without: str = "") -> Callable[..., None]:
     """Give a command the options of `evolab.load`. Its `**reading` receives those that differ from their defaults."""
     defaults = dict.fromkeys(READING) | {"auto_group": True}
-    added = [Parameter(key, Parameter.KEYWORD_ONLY, default=defaults[key], annotation=READING[key]) for key in READING]
+    keys = [key for key in READING if key != without]
+    added = [Parameter(key, Parameter.KEYWORD_ONLY, default=defaults[key], annotation=READING[key]) for key in keys]
     *own, _ = signature(command).parameters.values()
 
     @wraps(command)

@@ -13,6 +13,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "inspect": housekeeping.inspect,
     "fit": models.fit,
     "predict": models.predict,
+    "evaluate": models.evaluate,
     "export": models.export,
     "diff": reviews.diff,
     "check": reviews.check,

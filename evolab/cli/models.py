@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -70,6 +71,33 @@ def predict(
     write_csv(rows, out, force)
     if out:
         show(f"Wrote {len(rows) - 1:,} rows to {out}.")
+
+
+@partial(shared.reads_data, without="size")  # the model decides that
+def evaluate(
+    models: Annotated[list[Path], Argument(metavar="MODEL [OTHER]", help="One or two files that `evolab fit` wrote.")],
+    path: shared.DataPath,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="Lead with this. [default: accuracy, balanced for uneven classes]")
+    ] = None,
+    margin: Annotated[float, Option(metavar="SHARE", help="The largest difference that does not matter.")] = 0.01,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write every mistake to this CSV.")] = None,
+    trust: shared.Trust = None,
+    force: shared.Force = False,
+    **reading: Any,
+) -> None:
+    """Score a saved model on labelled data, or say which of two is better."""
+    from evolab.models import evaluation
+    from evolab.models.model_scores import Mistake
+    from evolab.report.markup import plural
+
+    check_free(out, force)
+    _allow_plugins(models[0], trust)
+    found = evaluation.evaluate(models, path, metric=metric, margin=margin, trust=trust or (), **reading)
+    show(found.markdown)
+    if out:
+        write_csv([Mistake._fields, *found.mistakes], out, force)
+        show(f"\nWrote {plural(len(found.mistakes), 'mistake')} to {out}.")
 
 
 def export(

@@ -22,6 +22,22 @@ class Skipped:
     reason: str
 
 
+@dataclass(frozen=True)
+class Form:
+    """How a model's training data were read, which new samples have to follow."""
+
+    shape: tuple[int, ...]  # of one sample: (H, W, C), or (F,) in a feature table
+    columns: tuple[str, ...] = ()  # the features of a table, by name
+    pixel_range: PixelRange | None = None  # how pictures of more than 8 bits were scaled, if there were any
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns of a table, with a name for each even if it came as an array. Images have none."""
+        if len(self.shape) > 1:
+            return ()
+        return self.columns or tuple(f"x{column}" for column in range(self.shape[0]))
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Labelled images or a feature table, as `evolab.load` returns them.

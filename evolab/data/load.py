@@ -10,7 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from evolab.data.dataset import Dataset, PixelRange
+from evolab.data.dataset import Dataset, Form
 from evolab.data.decode.cache import decoded
 from evolab.data.decode.decoding import Request
 from evolab.data.grouping import with_pattern
@@ -45,6 +45,7 @@ def load(
     auto_group: bool = True,
     exclude: str | Sequence[str] = (),
     lots: bool = False,
+    form: Form | None = None,
 ) -> Dataset:
     """Read labelled images or a feature table into a `Dataset`. The decoded pixels are cached.
 
@@ -67,14 +68,17 @@ def load(
             "patient_id".
         exclude (default ()): A glob pattern, or a list of them, for the files to leave out.
         lots (default False): Also draw the number for each row by which a sealed hold-out is chosen.
+        form (default None): Read the samples as a saved model's training data were read, instead of at `size`.
 
     Raises:
         InputError: The source cannot be read, or could be read in two ways.
     """
     size = _count("size", size, MAX_SIZE)
     limits = _count("per_class", per_class), _count("test_per_class", test_per_class)
-    request = Request((size, size) if size else None, None, *limits, lots)
-    columns = Columns(path_column, label_column, split_column, group_column, auto_group)
+    request = _request(form) if form else Request((size, size) if size else None)
+    request = replace(request, per_class=limits[0], test_per_class=limits[1], lots=lots)
+    features = form.features if form else ()
+    columns = Columns(path_column, label_column, split_column, group_column, auto_group, features=features)
     exclusion = Exclusion(exclude)
 
     def listing(found: Source, scratch: Path) -> Listing:
@@ -83,11 +87,12 @@ def load(
         rows = exclusion.listing(rows)
         rows = replace(rows, skipped=[*exclusion.account(example), *rows.skipped])
         refuse_unknown_classes(rows)
+        rows = _conformed(name, rows, form) if form else rows
         return rows if group_pattern is None else with_pattern(rows, group_pattern)
 
     with _system_errors():
         name, found = _find(source, labels, columns, exclusion)
-        chosen = Source(stamp([], found.stamp, exclusion.patterns, group_pattern), partial(listing, found))
+        chosen = Source(stamp([], found.stamp, exclusion.patterns, group_pattern, features), partial(listing, found))
         dataset = decoded(name, chosen, request)
     if len(dataset.classes) < 2:
         cause = "".join(f" ({item.name} {item.reason})" for item in dataset.skipped[:1])
@@ -106,35 +111,36 @@ def load(
         with _system_errors():
             return decoded(name, chosen, replace(request, shape=None, lots=False))
 
-    return replace(dataset, family=family, auto_group=auto_group, at_default_size=at_default_size if size else None)
+    resized = at_default_size if request.shape else None
+    return replace(dataset, family=family, auto_group=auto_group, at_default_size=resized)
 
 
-def load_unlabelled(
-    source: Any,
-    shape: Sequence[int],
-    columns: Sequence[str] = (),
-    pixel_range: PixelRange | None = None,
-    exclude: str | Sequence[str] = (),
-) -> Dataset:
-    """Read new samples for a model fitted on rows of `shape`: (H, W, C), or (F,) with the features' names."""
-    exclusion = Exclusion(exclude)
-    is_table = len(shape) == 1
-    features = tuple(columns or (f"x{column}" for column in range(shape[0]))) if is_table else ()
+def load_unlabelled(source: Any, form: Form, exclude: str | Sequence[str] = ()) -> Dataset:
+    """Read new samples for a model whose training data had this `form`."""
+    exclusion, features = Exclusion(exclude), form.features
 
     def listing(found: Source, scratch: Path) -> Listing:
         rows = exclusion.listing(replace(found.listing(scratch), labels=None, split=None, groups=()))
-        if is_table != bool(rows.columns):
-            fitted, given = ("a feature table", "images") if is_table else ("images", "a feature table")
-            raise InputError(f"The model was fitted on {fitted}, but {name} holds {given}.")
-        return match_features(rows, features) if is_table else rows
+        return _conformed(name, rows, form)
 
     with _system_errors():
         name, found = _find(source, None, Columns(labelled=False, features=features), exclusion)
-        request = (
-            Request() if is_table else Request((int(shape[0]), int(shape[1])), int(shape[2]), pixel_range=pixel_range)
-        )
         chosen = Source(stamp([], found.stamp, "unlabelled", features, exclusion.patterns), partial(listing, found))
-        return decoded(name, chosen, request)
+        return decoded(name, chosen, _request(form))
+
+
+def _request(form: Form) -> Request:
+    if form.features:
+        return Request()
+    height, width, channels = map(int, form.shape)
+    return Request((height, width), channels, pixel_range=form.pixel_range)
+
+
+def _conformed(name: str, rows: Listing, form: Form) -> Listing:
+    if bool(form.features) != bool(rows.columns):
+        fitted, given = ("a feature table", "images") if form.features else ("images", "a feature table")
+        raise InputError(f"The model was fitted on {fitted}, but {name} holds {given}.")
+    return match_features(rows, form.features) if form.features else rows
 
 
 def _find(source: Any, labels: Any, columns: Columns, exclusion: Exclusion) -> tuple[str, Source]:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from evolab.data.dataset import FULL_RANGE, PixelRange
+from evolab.data.dataset import FULL_RANGE, Form, PixelRange, row_digest
+from evolab.data.rows import Samples, chunks
 from evolab.errors import InputError, is_out_of_memory
 from evolab.folders import replacing
 from evolab.learners.base import Learner
@@ -21,21 +22,36 @@ from evolab.models.codec import Decoder, Encoder
 from evolab.models.libraries import changed_versions, version_advice
 
 FORMAT = 2
-MANIFEST = "model.json"
+MANIFEST, TRAINED = "model.json", "trained.bin"
+HASH = "<u8"  # the head of a row's digest
 MAX_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True)
 class Saved:
-    """What a model file holds: the learner, and how its training data were read."""
+    """What a model file holds: the learner, and what is known of its training data."""
 
     model: Learner
-    columns: tuple[str, ...]  # the features of a table, by name
-    pixel_range: PixelRange | None  # how pictures of more than 8 bits were scaled, if there were any
+    form: Form
+    trained: np.ndarray | None  # a hash of each training sample, if they were recorded
+
+    def probabilities(self, samples: Samples) -> np.ndarray:
+        """For samples that were read in `form`, so that a table's columns are already matched by name."""
+        if hasattr(self.model, "feature_names_in_"):
+            del self.model.feature_names_in_
+        return self.model.predict_proba(samples)
+
+    def was_trained_on(self, digests: np.ndarray) -> np.ndarray:
+        """For each of a dataset's `digests`, whether it is known to be that of a training sample."""
+        return np.isin(np.ascontiguousarray(digests).view(HASH)[:, 0], () if self.trained is None else self.trained)
 
 
 def save_model(
-    model: Learner, path: str | Path, columns: Sequence[str] = (), pixel_range: PixelRange | None = None
+    model: Learner,
+    path: str | Path,
+    columns: Sequence[str] = (),
+    pixel_range: PixelRange | None = None,
+    trained_on: Any = None,
 ) -> None:
     """Write a fitted learner to one file, with its preprocessing, class names and any pretrained weights.
 
@@ -45,6 +61,8 @@ def save_model(
         columns (default ()): The `columns` of a feature table, so that `evolab predict` can match them by name.
         pixel_range (default None): The `pixel_range` of data with more than 8 bits, so that `evolab predict` scales new
             files alike.
+        trained_on (default None): The samples that `fit` was given. The file keeps a short hash of each, so that
+            `evolab evaluate` can leave them out of its scores.
     """
     if not isinstance(model, Learner):
         raise InputError(f"Only evolab's learners can be saved, not a {type(model).__name__}.")
@@ -54,9 +72,13 @@ def save_model(
     manifest = {"format": FORMAT, "columns": names, "model": encoder.encode(model), "libraries": encoder.libraries}
     if pixel_range is not None:
         manifest["pixel_range"] = list(map(int, pixel_range))
+    parts = {MANIFEST: json.dumps(manifest).encode(), **encoder.parts()}
+    if trained_on is not None:
+        digests = (row_digest(row) for chunk in chunks(model._checked(trained_on, reset=False)) for row in chunk)
+        parts[TRAINED] = np.unique(np.frombuffer(b"".join(digests), HASH)[::2]).tobytes()
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, content in {MANIFEST: json.dumps(manifest).encode(), **encoder.parts()}.items():
+        for name, content in parts.items():
             # Weights do not compress.
             method = zipfile.ZIP_STORED if name.endswith(".safetensors") else zipfile.ZIP_DEFLATED
             archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=1)
@@ -86,9 +108,11 @@ def read_saved(path: Path, trust: Sequence[str] = ()) -> Saved:
             manifest = _manifest(archive, path)
             changed = changed_versions(manifest["libraries"])
             model = Decoder(archive.read, trust).decode(manifest["model"])
+            trained = np.frombuffer(archive.read(TRAINED), HASH) if TRAINED in archive.namelist() else None
         if changed:
             _try_out(model)
-        return Saved(model, tuple(manifest["columns"]), _pixel_range(manifest))
+        form = Form(tuple(model.sample_shape_), tuple(manifest["columns"]), _pixel_range(manifest))
+        return Saved(model, form, trained)
     except Exception as error:
         if is_out_of_memory(error):
             raise InputError(f"There is not enough memory to load {path}. Close other programs.") from error

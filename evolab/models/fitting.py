@@ -50,18 +50,16 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
         raise InputError(f"{learner}: {error}") from error
     if not np.isfinite(tried).all():
         raise InputError(f"{learner} diverged, so no model was saved. Try a lower learning rate.")
-    save_model(model, out, dataset.columns, dataset.pixel_range)
+    save_model(model, out, dataset.columns, dataset.pixel_range, take(data.samples, rows))
 
 
 def predictions(model_path: Path, source: str, trust: Sequence[str], exclude: Sequence[str] = ()) -> list[list[Any]]:
     """A header and one row a sample. A file that could not be read has a row too, with the reason."""
     saved = read_saved(model_path, trust)
     classes = saved.model.classes_.tolist()
-    dataset = load_unlabelled(source, saved.model.sample_shape_, saved.columns, saved.pixel_range, exclude)
+    dataset = load_unlabelled(source, saved.form, exclude)
     name_skipped(dataset)
-    if hasattr(saved.model, "feature_names_in_"):
-        del saved.model.feature_names_in_  # the columns are already matched by name
-    probabilities = saved.model.predict_proba(take(dataset.images, np.arange(len(dataset.names))))
+    probabilities = saved.probabilities(take(dataset.images, np.arange(len(dataset.names))))
     rows: list[list[Any]] = [["path", "label", "confidence", *(f"p({name})" for name in classes), "problem"]]
     for name, row, best in zip(
         dataset.names, probabilities.round(4).tolist(), probabilities.argmax(axis=1), strict=True

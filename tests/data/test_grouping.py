@@ -2,6 +2,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.errors import InputError
 
@@ -85,7 +86,7 @@ def test_other_blanks_are_refused_unless_a_wider_column_gives_a_group(table, cel
 
 def test_a_model_that_was_fitted_on_an_id_still_finds_it(tmp_path):
     (tmp_path / "new.csv").write_text("patient_id,mass\n4,2\n")
-    assert load_unlabelled(tmp_path / "new.csv", (2,), ("patient_id", "mass")).images.tolist() == [[4, 2]]
+    assert load_unlabelled(tmp_path / "new.csv", Form((2,), ("patient_id", "mass"))).images.tolist() == [[4, 2]]
 
 
 def test_a_lot_follows_from_the_group_alone(table):

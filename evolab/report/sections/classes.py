@@ -7,6 +7,7 @@ import numpy as np
 from evolab.report.analysis import Analysis, Leaderboard
 from evolab.report.markup import code, percent, table
 from evolab.report.page.blocks import Block, Chart
+from evolab.stats.design import Design, Results
 from evolab.stats.metrics import confusion, per_class
 
 SUMMARY = "The best learner, class by class"
@@ -20,7 +21,7 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         return
     best, names = board.winner.best, evidence.record.data.classes
     yield f"{code(best)}, {'by class' if len(names) <= CLASS_ROWS else 'on its weakest classes'}:"
-    yield _by_class(board, best, names, analysis.noun)
+    yield by_class(board.design, board.results[best], names, analysis.noun)
     shares = confused_shares(board, best)
     pairs = _confused_pairs(shares)
     if pairs:
@@ -72,9 +73,9 @@ def mistake_path(row: int) -> str:
     return f"pictures/mistakes/{row}.jpg"
 
 
-def _by_class(board: Leaderboard, learner: str, names: list[str], noun: str) -> str:
-    """With many classes, only the weakest."""
-    figures = per_class(board.design, board.results[learner])
+def by_class(design: Design, results: Results, names: list[str], noun: str) -> str:
+    """A table of each class's scores. With many classes, it has only the weakest."""
+    figures = per_class(design, results)
     shown = np.flatnonzero(figures.support)
     if len(shown) > CLASS_ROWS:
         shown = shown[np.argsort(figures.f1[shown].round(9), kind="stable")][:CLASS_ROWS]

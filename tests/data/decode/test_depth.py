@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.models.archive import read_saved
 
@@ -44,12 +45,12 @@ def test_twelve_bits_in_each_colour(tmp_path):
     packed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     (tmp_path / "colour.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(packed))
     assert np.array_equal(
-        load_unlabelled(tmp_path / "colour.png", (16, 16, 3)).images[0], (values * 255 / 4095).round()
+        load_unlabelled(tmp_path / "colour.png", Form((16, 16, 3))).images[0], (values * 255 / 4095).round()
     )
 
 
 def test_new_pictures_take_the_given_range_and_are_skipped_if_they_exceed_it(tmp_path):
-    new = load_unlabelled(save(tmp_path / "new", dark=RAMP * 819, other=RAMP * 65535), (16, 16, 1), (), (0, 4095))
+    new = load_unlabelled(save(tmp_path / "new", dark=RAMP * 819, other=RAMP * 65535), Form((16, 16, 1), (), (0, 4095)))
     assert new.images.max() == 51
     assert [item.reason for item in new.skipped] == [
         "has values from 0 to 65535, but the model was fitted on 0 to 4095"
@@ -69,7 +70,7 @@ def test_a_model_scales_new_files_as_it_did_its_own(cli, tmp_path):
     for row in range(6):
         scans = save(tmp_path / "scans" / f"part{row}", bright=RAMP * (4000 + row), dark=RAMP * (800 + row))
     assert cli("fit", str(scans.parent), "--learner", "random_forest", "--no-auto-group", "--out", "m")[0] == 0
-    assert read_saved(Path("m")).pixel_range == (0, 4095)
+    assert read_saved(Path("m")).form.pixel_range == (0, 4095)
     # By their own range, these would be as bright as the brightest.
     new = save(tmp_path / "new", a=RAMP * 1000, unwanted=RAMP * 900)
     status, printed = cli("predict", "m", str(new), "--exclude", "unwanted")
@@ -78,4 +79,4 @@ def test_a_model_scales_new_files_as_it_did_its_own(cli, tmp_path):
 
 def test_a_model_of_format_1_keeps_the_full_range():
     file = Path(__file__).parents[2] / "formats/1/models/random_forest.pixels.evolab"
-    assert read_saved(file).pixel_range == (0, 65535)
+    assert read_saved(file).form.pixel_range == (0, 65535)

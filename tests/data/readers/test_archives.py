@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.data.readers.file_trees import archives
 from evolab.errors import InputError
@@ -71,7 +72,7 @@ def test_webdataset_shards(pets, tmp_path):
     data = load(root)
     assert (data.labels.tolist(), data.split.tolist()) == ([0, 1, 0], ["train", "train", "validation"])
     assert [item.name for item in data.skipped] == ["x-val-000000/c.png"]
-    assert len(load_unlabelled(root, (8, 8, 3)).names) == 4
+    assert len(load_unlabelled(root, Form((8, 8, 3))).names) == 4
     for shard in root.iterdir():
         pack(shard, {"a.png": photo})
     with pytest.raises(InputError, match="WebDataset"):

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.errors import InputError
 
@@ -75,7 +76,7 @@ def test_npz_with_splits_and_class_names(stripes, tmp_path):
 
 def test_npz_without_labels_serves_only_prediction(stripes, tmp_path):
     np.savez(tmp_path / "new.npz", images=stripes[0])
-    assert np.array_equal(load_unlabelled(tmp_path / "new.npz", (16, 16, 3)).images, stripes[0])
+    assert np.array_equal(load_unlabelled(tmp_path / "new.npz", Form((16, 16, 3))).images, stripes[0])
     with pytest.raises(InputError, match="Name the arrays"):
         load(tmp_path / "new.npz")
 
@@ -103,7 +104,7 @@ def test_hugging_face_shards(tmp_path, picture):
     assert data.split.tolist() == ["train"] * 4 + ["test"]
     assert np.array_equal(data.images, [picture(seed) for seed in (0, 2, 68, 69, 71)])
     assert len(data.skipped) == 2
-    assert len(load_unlabelled(root, (8, 8, 3)).names) == 71
+    assert len(load_unlabelled(root, Form((8, 8, 3))).names) == 71
 
 
 def test_parquet_feature_table(tmp_path):

@@ -1,5 +1,6 @@
 import pytest
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.errors import InputError
 
@@ -21,7 +22,7 @@ def test_patterns_match_files_and_folders_in_folders_sheets_and_new_data(write, 
     kept = tuple(name for row, name in enumerate(NAMES) if row not in gone)
     assert load(root).names == NAMES
     assert load(root, exclude=patterns).names == kept
-    assert load_unlabelled(root, (8, 8, 3), exclude=patterns).names == kept
+    assert load_unlabelled(root, Form((8, 8, 3)), exclude=patterns).names == kept
     (root / "all.csv").write_text("\n".join(f"{name},{name[0]}" for name in NAMES))
     assert load(root / "all.csv", exclude=patterns).names == kept
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.errors import InputError
 
@@ -235,10 +236,10 @@ def test_a_missing_path_suggests_the_near_name():
 
 def test_new_images_are_decoded_as_in_training(write):
     root = write("a/0.jpg", "b/deep/1.jpg", size=(500, 300))
-    trained, new = load(root, 32), load_unlabelled(root, (32, 32, 3))
+    trained, new = load(root, 32), load_unlabelled(root, Form((32, 32, 3)))
     assert np.array_equal(new.images, trained.images)
     assert (new.names, new.classes, new.labels.tolist()) == (trained.names, (), [0, 0])
-    single = load_unlabelled(root / "a/0.jpg", (10, 20, 1))
+    single = load_unlabelled(root / "a/0.jpg", Form((10, 20, 1)))
     assert (single.names, single.images.shape) == (("0.jpg",), (1, 10, 20, 1))
     with pytest.raises(InputError, match="fitted on a feature table"):
-        load_unlabelled(root, (4,))
+        load_unlabelled(root, Form((4,)))

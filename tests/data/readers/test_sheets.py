@@ -4,6 +4,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from evolab.data.dataset import Form
 from evolab.data.load import load, load_unlabelled
 from evolab.errors import InputError
 
@@ -245,13 +246,13 @@ def test_a_doubtful_sheet_gets_a_message(sheet, content, message):
 
 def test_new_rows_are_matched_by_column_name(sheet):
     file = sheet("Mass,extra,width\n30,5,2\n")
-    assert load_unlabelled(file, (2,), ("width", "mass")).images.tolist() == [[2, 30]]
+    assert load_unlabelled(file, Form((2,), ("width", "mass"))).images.tolist() == [[2, 30]]
     with pytest.raises(InputError, match="column 'depth'"):
-        load_unlabelled(file, (2,), ("width", "depth"))
+        load_unlabelled(file, Form((2,), ("width", "depth")))
 
 
 def test_new_images_keep_the_order_of_their_sheet(sheet):
-    assert load_unlabelled(sheet("img/3.png\nimg/1.png\n"), (8, 8, 3)).names == ("img/3.png", "img/1.png")
+    assert load_unlabelled(sheet("img/3.png\nimg/1.png\n"), Form((8, 8, 3))).names == ("img/3.png", "img/1.png")
 
 
 @pytest.mark.parametrize("padding", ["", "\n"])  # only an even number of bytes can pass for UTF-16
