@@ -107,15 +107,16 @@ def export(
     force: shared.Force = False,
 ) -> None:
     """Write a saved network, or a vote of networks, as ONNX."""
-    from evolab.models.archive import load_model
+    from evolab.models.archive import read_saved
     from evolab.models.export import export_onnx
 
     check_free(out, force)
     _allow_plugins(model, trust)
-    loaded = load_model(model, trust or ())
+    saved = read_saved(model, trust or ())
     with writing(out, force) as scratch:
-        error = export_onnx(loaded, scratch)
-    show(f"Wrote {out}, for batches of shape {loaded.sample_shape_}. onnxruntime agrees with `predict` to {error:.0e}.")
+        error = export_onnx(saved.model, scratch, saved.form)
+    shape = list(saved.form.shape)
+    show(f"Wrote {out}, for batches of shape {shape}. onnxruntime agrees with `predict` to {error:.0e}.")
 
 
 def _allow_plugins(model: Path, trust: list[str] | None) -> None:

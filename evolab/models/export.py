@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from evolab.backbones.precision import backbone_precision
+from evolab.data.dataset import Form
 from evolab.errors import InputError
 from evolab.folders import replacing
 from evolab.learners.ensembles.ensemble import Ensemble
@@ -62,8 +63,29 @@ def _probes(module: nn.Module, sample_shape: list[int]) -> np.ndarray:
     return table_probes(*perceptron.moments.numpy())
 
 
-def export_onnx(model: Any, out: Path) -> float:
-    """Input "samples" as the model was fitted on them, output "probabilities".
+def recipe(form: Form) -> dict[str, Any]:
+    """How a program makes the graph's input from a file. The graph does all further preprocessing itself."""
+    if form.features:
+        return {"dtype": "float32", "layout": "NF", "columns": list(form.features)}
+    height, width, channels = form.shape
+    return {
+        "dtype": "uint8",
+        "layout": "NHWC",
+        "height": height,
+        "width": width,
+        "mode": "RGB" if channels == 3 else "L",
+        "resize": "bilinear",
+        "antialias": True,
+        "keep_aspect_ratio": False,
+        "exif_orientation": True,
+        "colour_space": "sRGB",
+        "background": "white",
+        "pixel_range": form.pixel_range,
+    }
+
+
+def export_onnx(model: Any, out: Path, form: Form | None = None) -> float:
+    """Input "samples" as the model was fitted on them, which `form` describes further, and output "probabilities".
 
     Returns the largest difference between onnxruntime's probabilities and those of `model.predict_proba`.
     """
@@ -85,6 +107,8 @@ def export_onnx(model: Any, out: Path) -> float:
             verbose=False,
         )
     program.model.metadata_props["classes"] = json.dumps(model.classes_.tolist(), ensure_ascii=False)
+    steps = recipe(form or Form(tuple(model.sample_shape_)))
+    program.model.metadata_props["preprocessing"] = json.dumps(steps, ensure_ascii=False)
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as scratch:
         program.save(scratch, external_data=False)

@@ -4,8 +4,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 import evolab
+from evolab.data.dataset import Form
+from evolab.data.load import load_unlabelled
 from evolab.learners.networks.cnn import CNN
 from evolab.models.export import export_onnx
 from tests.small import small
@@ -33,6 +36,18 @@ def test_an_export_resizes_and_predicts_as_the_model_does(tmp_path, name, kind):
     model, samples = evolab.load_model(STORED / f"{name}.evolab"), np.load(STORED / "samples.npz")[kind]
     assert export_onnx(model, tmp_path / "m.onnx") < 1e-4
     np.testing.assert_allclose(run(tmp_path / "m.onnx", samples), model.predict_proba(samples), atol=1e-4)
+
+
+def test_a_program_that_follows_the_stored_recipe_gets_the_pixels_of_predict(project, cli, stripes):
+    images, labels = stripes
+    evolab.save_model(small("mlp").fit(images[:, :12], labels), "m", pixel_range=(0, 4095))
+    assert cli("export", "m", "m.onnx")[0] == 0
+    steps = json.loads(onnxruntime.InferenceSession("m.onnx").get_modelmeta().custom_metadata_map["preprocessing"])
+    Image.fromarray(images[0]).resize((50, 70)).save("photo.png")
+    photo = Image.open("photo.png").convert(steps["mode"])
+    photo = photo.resize((steps["width"], steps["height"]), Image.Resampling[steps["resize"].upper()])
+    assert np.array_equal(photo, load_unlabelled("photo.png", Form((12, 16, 3))).images[0])
+    assert steps["pixel_range"] == [0, 4095]
 
 
 def test_a_vote_of_networks_runs_the_same_in_onnxruntime(stripes, tiny_backbone, tmp_path):
