@@ -16,6 +16,7 @@ JOBS = (
     "trees",
     "cnn",
     "cifar",
+    "tuning",
     "transfer",
     "loading",
     "audit",

@@ -17,6 +17,7 @@ from evolab.study.plan import parts_of
 from evolab.study.progress import say
 from evolab.study.protocols.kinds import ROUNDS
 from evolab.study.runner import OUT_OF_TIME, Run
+from evolab.study.trial import Task
 
 UNITS = {"s": 1, "m": 60, "h": 3600}
 SLOWER = 1.15  # than the trials' own times suggest: workers idle at the end of a step
@@ -129,12 +130,13 @@ def _affordable(run: Run, planned: Run, questions: list[OpenQuestion], seconds: 
     usual = {owner: mean(own) for owner, own in times.items()}
 
     def cost(step: Rounds) -> float:
-        keys = set()
+        parts: dict[str, Task] = {}
         for (table, name), rounds in step.items():
             for protocol in run.file.study.points_of(table):
                 runs = planned.plan.runs[protocol][name][: rounds * planned.protocols[protocol].splits_a_round]
-                keys |= {part.key for replicas in runs for task in replicas for part in parts_of(task)}
-        return sum(usual.get(planned.plan.owners[key], 0.0) for key in keys - planned.trials.keys())
+                parts |= {part.key: part for replicas in runs for task in replicas for part in parts_of(task)}
+        missing = parts.keys() - planned.trials.keys()
+        return sum(usual.get(planned.plan.owners[key], 0.0) * (1 + parts[key].to_come) for key in missing)
 
     step: Rounds = {}
     for question in questions:
@@ -155,7 +157,7 @@ def _extended(run: Run, step: Rounds) -> Run:
         raised = {name: max(rounds, known.get(name, 0)) for (own, name), rounds in step.items() if own == table}
         file = file.extended(table, known | raised)
     further = Run(file, run.inputs, run.device)
-    further.failures = dict(run.failures)
+    further.failures |= run.failures
     return further
 
 

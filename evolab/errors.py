@@ -56,3 +56,16 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     if not (isinstance(error, InputError) or names_a_file) and _OUT_OF_MEMORY.search(str(error)):
         return True
     return is_out_of_memory(error.__cause__)
+
+
+def is_fault_of_machine(error: Exception) -> bool:
+    """Whether `error` comes from the machine, and so says nothing about the settings that were being tried."""
+    return is_out_of_memory(error) or isinstance(error, UnavailableError | OSError)
+
+
+def problem_of(error: Exception) -> str:
+    """Why a setting loses a search. A fault of the machine is raised again."""
+    if is_fault_of_machine(error):
+        raise error
+    text = str(error).strip().partition("\n")[0]
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

@@ -98,7 +98,7 @@ def run(
         executor = local_pool(file, inputs, device, jobs)
     with closing(executor):
         planned = Run(file, inputs, device)
-        say(f"{file.name}: {len(planned.plan.tasks)} trials, {len(planned.cached)} of them cached.")
+        say(f"{file.name}: {planned.summary()}")
         planned.complete(executor)
         if until_decided:
             planned, cut_short = run_until_decided(planned, executor, deadline)

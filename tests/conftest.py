@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def in_process(monkeypatch):
             self.data = data
 
         def run(self, jobs, deadline=None):
-            for job in jobs:
+            for job in takewhile(bool, jobs):
                 if isinstance(job.argument, Task):
                     ran.append(job.argument)
                 yield job, attempt(self.data, job)

@@ -154,7 +154,7 @@ def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, start: float
 
 def _first_round(draft: Draft, inputs: Inputs, device: str, pool: Executor, deadline: float) -> Run:
     run = Run(draft.file, inputs, device)
-    say(f"Running {', '.join(draft.study.learners)}: {len(run.plan.tasks)} trials, {len(run.cached)} of them cached.")
+    say(f"Running {', '.join(draft.study.learners)}: {run.summary()}")
     run.complete(pool, deadline - REPORT_SECONDS)
     left_out = {run.plan.owners[key]: failure for key, failure in run.failures.items() if failure.not_run}
     if not left_out:
@@ -165,7 +165,7 @@ def _first_round(draft: Draft, inputs: Inputs, device: str, pool: Executor, dead
         draft.drop(names, "the budget ran out; give a larger --budget" if late else failure.cause.rstrip("."))
     # What is left is cached, but for the ensemble of the members that remain.
     failures, run = run.failures, Run(draft.file, inputs, device)
-    run.failures = {key: failure for key, failure in failures.items() if key in run.plan.tasks}
+    run.failures |= {key: failure for key, failure in failures.items() if key in run.plan.tasks}
     run.complete(pool)
     return run
 

@@ -154,9 +154,13 @@ def _print_plan(run: "Run") -> None:
     total = Counter(run.plan.owners.values())
     cached = Counter(run.plan.owners[key] for key in run.cached)
     width = max(map(len, total))
+    later = run.to_come()
     for learner, count in total.items():
-        show(f"{learner:{width}}  {count:5} trials, {cached[learner]:5} cached")
+        more = f", and about {later[learner]} more" if later[learner] else ""
+        show(f"{learner:{width}}  {count:5} trials, {cached[learner]:5} cached{more}")
     show(f"{total.total()} trials, {cached.total()} cached, {total.total() - cached.total()} to run.")
+    if later:
+        show(f"Searches will choose about {later.total()} more trials from the results of these.")
 
 
 def _print_report(report: "Report") -> None:

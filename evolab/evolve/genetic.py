@@ -37,12 +37,13 @@ def genetic_search(
     population = [individual(genome) for genome in first]
     stream = random.Random(seed)
     for _ in range(generations):
-        children = _children(population, stream)
-        population = tools.selNSGA2(population + [individual(child) for child in children], len(first))
+        offspring = [individual(child) for child in children(population, stream)]
+        population = tools.selNSGA2(population + offspring, len(first))
     return tried
 
 
-def _children(population: Sequence[Any], stream: random.Random) -> list[Genome]:
+def children(population: Sequence[Genome], stream: random.Random) -> list[Genome]:
+    """As many mutated crosses as the population has members, which must be in order from the best to the worst."""
     from deap import tools
 
     # DEAP draws from the global generator, so it is borrowed and handed back as it was.
@@ -50,14 +51,13 @@ def _children(population: Sequence[Any], stream: random.Random) -> list[Genome]:
         borrowed = random.getstate()
         random.seed(stream.getrandbits(64))
         try:
-            children = []
+            made = []
             for _ in population:
-                # Selection leaves the better fronts first, so the lower of two places wins a tournament.
                 winners = [min(random.choices(range(len(population)), k=2)) for _ in range(2)]
                 mother, father = (list(population[winner]) for winner in winners)
                 child, _ = tools.cxUniform(mother, father, 0.5)
                 tools.mutPolynomialBounded(child, eta=2.0, low=0.0, up=1.0, indpb=max(0.2, 1 / len(child)))
-                children.append(tuple(child))
-            return children
+                made.append(tuple(child))
+            return made
         finally:
             random.setstate(borrowed)

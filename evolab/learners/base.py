@@ -20,7 +20,7 @@ from evolab.learners.matching import closest_compute, closest_size
 from evolab.learners.registry import declared_by
 from evolab.nets.monitor import Monitor
 from evolab.nets.size import Size
-from evolab.parameters import check_choice
+from evolab.parameters import check_choice, check_count
 
 ROUNDING = 1e-6  # by which a probability may be negative
 
@@ -151,6 +151,11 @@ class Learner(ClassifierMixin, BaseEstimator):
         closest = closest_size if on == "parameters" else closest_compute
         return {parameter: closest(planned, self._match_start(parameter), target)}
 
+    def shortened(self, share: float, rows: int) -> dict[str, int]:
+        """The setting of the declared `budget_parameter` that trains on `rows` samples for this share of the time."""
+        parameter = str(declared_by(type(self)).budget_parameter)
+        return {parameter: max(self._match_start(parameter), round(share * self._budget(parameter, rows)))}
+
     @classmethod
     def check_contract(cls) -> None:
         """Raise `InputError` if a study could not seed or fit this class."""
@@ -167,7 +172,7 @@ class Learner(ClassifierMixin, BaseEstimator):
         if not isinstance(declaration, Declaration):
             raise InputError(f"{cls.__name__}.declaration must be a Declaration, not a {type(declaration).__name__}.")
         matched = [name for name in (declaration.size_parameter, declaration.compute_parameter) if name]
-        for name in filter(None, [*matched, declaration.budget_parameter]):
+        for name in filter(None, [*matched, declaration.budget_parameter, *(declaration.space or ())]):
             check_choice(f"parameter in the declaration of {cls.__name__}", name, signature(cls).parameters)
         if matched and not hasattr(cls, "planned_size"):
             raise InputError(f"{cls.__name__} declares {matched[0]!r} for matching, so it must define planned_size.")
@@ -186,6 +191,11 @@ class Learner(ClassifierMixin, BaseEstimator):
         if (found < -ROUNDING).any():
             raise InputError(f"{method} returned negative numbers. Turn logits into probabilities with a softmax.")
         return found
+
+    def _budget(self, parameter: str, rows: int) -> int:
+        """The length of a whole training on `rows` samples."""
+        check_count(f"To stop a training early, its {parameter}", getattr(self, parameter))
+        return getattr(self, parameter)
 
     def _match_start(self, parameter: str) -> int:
         """The first value that `matching` tries, which for compute is also the least."""

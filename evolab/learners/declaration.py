@@ -159,7 +159,10 @@ class Declaration:
         compute_parameter (default None): The same for reaching an amount of training compute, which must grow in
             proportion to it.
         budget_parameter (default None): The parameter that counts passes over the data, which `compare` sets to 60, or
-            to fewer to keep its time budget, unless the user sets it.
+            to fewer to keep its time budget, unless the user sets it. A search lowers it to stop poor settings early.
+        space (default None): The space that `tune` searches if it is given none.
+        space_suits (default ({},)): When that space suits the learner: `ALWAYS`, or alternatives as for
+            `BackboneUse.cached`.
         lineup (default None): Its `LineupPlace`.
         tables (default ()): A `ResultTable` for each table that a report should show.
         tests_mirroring (default ()): When a fit tests the training images to decide whether it may mirror them:
@@ -176,6 +179,8 @@ class Declaration:
     size_parameter: str | None = None
     compute_parameter: str | None = None
     budget_parameter: str | None = None
+    space: dict[str, Any] | None = None
+    space_suits: When = ALWAYS
     lineup: LineupPlace | None = None
     tables: tuple[ResultTable, ...] = ()
     tests_mirroring: When = NEVER

@@ -36,8 +36,9 @@ _MLP = Declaration(uses_torch=True, backbone=_FEATURES, tables=(shown.STEPS,))
 _ES_MLP = replace(
     _MLP, batches_on="cuda", lineup=LineupPlace(30, image_parameters=_ON_BACKBONE), tables=(shown.SEARCH, shown.STEPS)
 )
-_TUNED = Declaration(tables=(shown.TUNING, shown.GRID))
-_TREES = Declaration(backbone=_FEATURES, tables=(*_TUNED.tables, shown.IMPORTANCE))
+_SEARCHED = (shown.TUNING, shown.GRID)
+_TUNED = Declaration(tables=(*_SEARCHED, shown.ENSEMBLE_SIZE, shown.MEMBERS))
+_TREES = Declaration(backbone=_FEATURES, tables=(*_SEARCHED, shown.IMPORTANCE))
 _FOREST = replace(_TREES, lineup=LineupPlace(20))
 _XGBOOST = replace(_TREES, lineup=LineupPlace(50, image_parameters=_ON_BACKBONE))
 _NETWORK = Declaration(
@@ -48,7 +49,22 @@ _NETWORK = Declaration(
     budget_parameter="epochs",
     tests_mirroring=({"flip": (None,)},),
 )
-_CNN = replace(_NETWORK, lineup=LineupPlace(40), tables=(shown.EPOCHS, shown.ENSEMBLE_SIZE))
+_CNN = replace(
+    _NETWORK,
+    lineup=LineupPlace(40),
+    tables=(shown.EPOCHS, shown.ENSEMBLE_SIZE),
+    space={
+        "width": {"low": 16, "high": 64, "log": True},
+        "depth": {"low": 4, "high": 7},
+        "learning_rate": {"low": 0.001, "high": 0.02, "log": True},
+        "weight_decay": {"low": 0.005, "high": 0.5, "log": True},
+        "batch_size": {"low": 16, "high": 128, "log": True},
+        "label_smoothing": {"low": 0.0, "high": 0.2},
+        "shift": {"low": 0, "high": 4},
+        "jitter": [0.0, 0.15, 0.3],
+    },
+    space_suits=({"architecture": (None,), "recipe": (None,)},),
+)
 _STAGED = replace(_NETWORK, tables=(shown.EPOCHS, shown.EARLY_EXIT, shown.HEADS))
 _FROZEN_HEADS: When = ({"head": (None, "logistic")}, {"head": ("paper",), "augment": (False,)})
 _TRANSFER = Declaration(
@@ -74,7 +90,7 @@ LEARNERS = {
     "cnn": _own("networks.cnn:CNN", "convolutional network, trained from scratch", _CNN),
     "resnet_boosting": _own("networks.resnet_boosting:ResNetBoosting", "ResNet with a head on each stage", _STAGED),
     "transfer": _own("networks.transfer:Transfer", "a new head on a pretrained backbone", _TRANSFER),
-    "tuned": _own("tuning.tuned:Tuned", "any learner, with a grid, random or genetic search", _TUNED),
+    "tuned": _own("tuning.tuned:Tuned", "a search for any learner's best setting or ensemble", _TUNED, revision=2),
     "voting": _own("ensembles.voting:Voting", "soft, hard or weighted vote", _VOTING),
     "bagging": _own("ensembles.bagging:Bagging", "vote of members fitted on bootstrap samples", _BAGGING),
     "snapshot": _own("ensembles.snapshot:Snapshot", "vote of one network's learning-rate cycles", _SNAPSHOT),

@@ -48,7 +48,7 @@ TUNING = ResultTable(
     first_split_only=True,
     lists_candidates=True,
     order=10,
-    headings=(INNER_ACCURACY,),
+    headings=(INNER_ACCURACY, HELD_OUT_LOSS, Axis("held_out_macro_f1", "Held-out macro F1")),
 )
 BACKBONE = ResultTable("backbone", "Backbone", order=20)
 GRID = ResultTable("grid", plot=_GRID, lists_candidates=True, order=21)

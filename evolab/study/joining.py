@@ -1,42 +1,101 @@
-"""An ensemble's trial, computed from the trials of its members."""
+"""The trial of an ensemble or a search, computed from the trials of the fits that it asks for."""
 
-from dataclasses import astuple, dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evolab.data.balancing import score_of
-from evolab.study.definition.specs import shell
+from evolab.nets.size import Size
 from evolab.study.executors.clock import working_time
-from evolab.study.trial import Task, Trial, TrialData
+from evolab.study.trial import Task, Trial, TrialData, lost_trial
+
+if TYPE_CHECKING:
+    from evolab.learners.composite import Composite, Fit, FitResult, Rounds
+
+
+class Agenda:
+    """The rounds that a composite learner has asked for on one split so far."""
+
+    def __init__(self, composite: "Composite", rounds: "Rounds", task_of: Callable[["Fit"], Task]) -> None:
+        self.composite, self._rounds, self._task_of = composite, rounds, task_of
+        self.fits: list[Fit] = []
+        self.parts: list[Task] = []  # one a fit; it predicts the test rows if it votes, and then its held-out rows
+        self.seconds = 0.0  # spent on choosing the fits
+        self._most = composite.most_fits()
+        self._add(next(rounds))
+
+    @property
+    def to_come(self) -> int:
+        """About how many trials its later rounds will add."""
+        if self.ended:
+            return 0
+        return max(0, self._most - len(self.fits)) * _trials_in(self.parts[0])
+
+    def advance(self, trials: Mapping[str, Trial]) -> list[Task]:
+        """Tell the learner the results of the latest round, which `trials` has by key, and add its next round."""
+        self.ended, start = True, working_time()  # an error leaves it ended
+        fits = self._rounds.send(self.results(trials, len(self.parts) - len(self.latest)))
+        self.seconds += working_time() - start
+        self._add(fits)
+        return self.latest
+
+    def results(self, trials: Mapping[str, Trial], first: int = 0) -> list["FitResult"]:
+        """What the learner may know of its fits, from the `first` on. That leaves out the test rows."""
+        from evolab.learners.composite import FitResult
+
+        found = [(fit, trials[part.key]) for fit, part in zip(self.fits[first:], self.parts[first:], strict=True)]
+        return [
+            FitResult(own.probabilities[len(own.probabilities) - len(fit.held_out) :], Size(*own.size), own.problem)
+            for fit, own in found
+        ]
+
+    def _add(self, fits: list["Fit"]) -> None:
+        self.latest = [self._task_of(fit) for fit in fits]
+        self.fits += fits
+        self.parts += self.latest
+        self.ended = any(fit.votes for fit in fits)
 
 
 @dataclass(frozen=True, eq=False)
 class Join(Task):
-    """An ensemble's task, which is computed from the trials of its `parts`."""
+    """The task of an ensemble or a search, which is computed from the trials of its `parts`."""
 
-    fits: tuple[Any, ...] = ()
-    parts: tuple[Task, ...] = ()  # one a fit; it predicts the test rows if it votes, and then its held-out rows
+    agenda: Agenda = field(kw_only=True)
+
+    @property
+    def parts(self) -> list[Task]:
+        """The tasks that it has asked for so far."""
+        return self.agenda.parts
+
+    @property
+    def to_come(self) -> int:
+        """About how many trials its later rounds will add."""
+        return self.agenda.to_come
 
 
-def run_join(data: TrialData, join: Join, trials: list[Trial]) -> Trial:
-    """Learn the ensemble's weights and combine its votes. `trials` are those of `join.parts`."""
+def run_join(data: TrialData, join: Join, trials: Mapping[str, Trial]) -> Trial:
+    """Learn the weights and combine the votes. `trials` has those of `join.parts` by key."""
     from threadpoolctl import threadpool_limits
 
-    from evolab.nets.size import Size
-
-    start = working_time()
-    ensemble, tested = shell(join.spec), len(join.test)
-    answers = [(fit.votes, trial.probabilities) for fit, trial in zip(join.fits, trials, strict=True)]
-    held_out = [rows[tested:] if voting else rows for voting, rows in answers]
-    votes = np.stack([rows[:tested] for voting, rows in answers if voting])
+    start, agenda = working_time(), join.agenda
+    composite, results = agenda.composite, agenda.results(trials)
+    for fit, result in zip(agenda.fits, results, strict=True):
+        if result.problem and not fit.may_fail:  # this is itself a candidate of a search
+            return lost_trial(result.problem, 0.0)
+    voters = [trials[part.key] for fit, part in zip(agenda.fits, join.parts, strict=True) if fit.votes]
+    votes = np.stack([trial.probabilities[: len(join.test)] for trial in voters])
     with threadpool_limits(1):
-        sizes = [Size(*trial.size) for trial in trials]
-        ensemble.assemble(list(join.fits), held_out, sizes, data.labels[join.train], join.seed, join.metric)
-        probabilities = ensemble.combine(votes, ensemble.weights_).astype(np.float32)
+        composite.assemble(agenda.fits, results, data.labels[join.train], join.seed, join.metric)
+        probabilities = composite.combine(votes, composite.weights_).astype(np.float32)
     tables = {}
     if join.watched:
         truth = data.labels[join.test]
-        described = ensemble.describe(votes, lambda predicted: score_of(predicted.argmax(axis=1), truth, join.metric))
-        tables = (described or trials[0].tables) | ensemble.tables_
-    return Trial(probabilities, astuple(ensemble.size_), tables, seconds=working_time() - start)
+        described = composite.describe(votes, lambda predicted: score_of(predicted.argmax(axis=1), truth, join.metric))
+        tables = (described or voters[0].tables) | composite.tables_
+    return Trial(probabilities, astuple(composite.size_), tables, seconds=agenda.seconds + working_time() - start)
+
+
+def _trials_in(task: Task) -> int:
+    return 1 + sum(map(_trials_in, task.parts)) + task.to_come if isinstance(task, Join) else 1

@@ -40,10 +40,15 @@ class Progress:
         if seconds is not None:
             self._seconds[owner].append(seconds)
         if self._bar:
-            self._bar.update(self._task, advance=1, description=self._line())
+            self._bar.update(self._task, advance=1, total=self._total, description=self._line())
         elif time.monotonic() - self._logged > LOG_INTERVAL:
             self._logged = time.monotonic()
             say(self._line())
+
+    def expect(self, left: Counter[str]) -> None:
+        """Replace the numbers of jobs that are left, by owner."""
+        self._total += left.total() - self._left.total()
+        self._left = left
 
     def close(self) -> None:
         """Remove the bar."""

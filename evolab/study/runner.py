@@ -1,6 +1,7 @@
 """Running a study: plan its trials, take what the store has, and compute the rest."""
 
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, zip_longest
 
@@ -22,7 +23,7 @@ from evolab.study.plan import Planner, parts_of
 from evolab.study.progress import Progress, say
 from evolab.study.protocols.splitting import make_splits
 from evolab.study.store import Store
-from evolab.study.trial import Task, Trial, TrialData, run_task
+from evolab.study.trial import Task, Trial, TrialData, lost_trial, run_task
 
 OUT_OF_TIME = Failure("the time budget ran out", not_run=True)
 
@@ -39,13 +40,28 @@ class Run:
         self.planner = Planner(file.study, inputs.dataset, inputs.trial_data, device, metric)
         self.plan = self.planner.plan(self.specs, self.protocols)
         self._store = Store()
-        self.trials = {key: trial for key in self.plan.tasks if (trial := self._store.get(key))}
-        self.cached = frozenset(self.trials)
+        self.trials: dict[str, Trial] = {}
         self.failures: dict[str, Failure] = {}
+        self._look_up(self.plan.tasks.values())
+        self._advance(self._joins(), joining=False)
+        self.cached = frozenset(self.trials)
 
     def missing(self) -> list[Task]:
         """The tasks that have neither a trial nor a failure yet."""
         return [task for key, task in self.plan.tasks.items() if key not in self.trials and key not in self.failures]
+
+    def to_come(self) -> Counter[str]:
+        """By learner id, about how many more trials the searches will ask for. They are not in the plan yet."""
+        counts = Counter[str]()
+        for join in self._joins():
+            if join.to_come and not any(part.key in self.failures for part in parts_of(join)):
+                counts[self.plan.owners[join.key]] += join.to_come
+        return counts
+
+    def summary(self) -> str:
+        """How many trials it has, in words."""
+        known, later = f"{len(self.plan.tasks)} trials, {len(self.cached)} of them cached", self.to_come().total()
+        return f"{known}, and about {later} more that searches will choose." if later else f"{known}."
 
     def failure_of(self, protocol: str, learner: str) -> Failure | None:
         """The first failure among the trials that this learner needs in this protocol."""
@@ -71,64 +87,116 @@ class Run:
 
     def complete(self, executor: Executor, deadline: float | None = None) -> None:
         """Compute and store the missing trials. Those unfinished at `deadline` fail with OUT_OF_TIME."""
-        fits = [task for task in self.missing() if not isinstance(task, Join) and task.spec.kind != IMPORTED]
-        if fits:
+        self._advance(self._joins())
+        if self._fits():
             self.check_learners(executor)
             if self.inputs.dataset.images.ndim == 4:
-                self.failures |= fill_feature_cache(executor, fits, self.device, deadline)
-            self._fit(executor, [task for task in fits if task.key not in self.failures], deadline)
+                for key, failure in fill_feature_cache(executor, self._fits(), self.device, deadline).items():
+                    self._keep(self.plan.tasks[key], failure)
+                self._advance(self._joins())
+            self._fit(executor, self._fits(), deadline)
         imported = importer(self.inputs.trial_data.classes)
         for task in self.missing():
             if task.spec.kind == IMPORTED:
                 with blaming(self.plan.owners[task.key]):
                     self._keep(task, aimed(self.inputs.trial_data, task, imported(task, self.planner.fit_id(task))))
-            elif not isinstance(task, Join):
-                self.failures[task.key] = OUT_OF_TIME
-            elif all(part.key in self.trials for part in task.parts):
-                self._keep(task, work(self.inputs.trial_data, Job(self._join, task), "cpu"))
+        self._advance(self._joins())
+        self.failures |= {task.key: OUT_OF_TIME for task in self._fits()}
 
-    def _join(self, data: TrialData, join: Join) -> Trial:
-        return run_join(data, join, [self.trials[part.key] for part in join.parts])
+    def _fits(self) -> list[Task]:
+        """The missing tasks that need a worker."""
+        return [task for task in self.missing() if not isinstance(task, Join) and task.spec.kind != IMPORTED]
+
+    def _joins(self) -> list[Join]:
+        return [task for task in self.plan.tasks.values() if isinstance(task, Join)]
+
+    def _look_up(self, tasks: Iterable[Task]) -> None:
+        self.trials |= {task.key: trial for task in tasks if (trial := self._store.get(task.key))}
+
+    def _advance(self, joins: Iterable[Join], joining: bool = True) -> list[Task]:
+        """Take the joins, and those that wait for them, as far as the trials at hand allow. Returns the new fits."""
+        data, waiting, fits = self.inputs.trial_data, deque(joins), []
+        while waiting:
+            join = waiting.popleft()
+            if join.key in self.failures or not all(part.key in self.trials for part in join.agenda.latest):
+                continue
+            if not join.agenda.ended:
+                answer = work(data, Job(lambda _, agenda: agenda.advance(self.trials), join.agenda), "cpu")
+            elif joining and join.key not in self.trials:
+                answer = work(data, Job(lambda _, ended: run_join(data, ended, self.trials), join), "cpu")
+            else:
+                continue
+            if isinstance(answer, Trial | Failure):
+                self._keep(join, answer)
+                waiting += self.plan.joins[join.key].values()
+            else:
+                new = [task for part in answer for task in self.plan.add(part, self.plan.owners[join.key], join)]
+                self._look_up(new)
+                waiting += [task for task in (*new, join) if isinstance(task, Join)]
+                fits += [task for task in new if not isinstance(task, Join) and task.key not in self.trials]
+        return fits
 
     def _fit(self, executor: Executor, tasks: list[Task], deadline: float | None) -> None:
+        """Run the tasks, and each later round of a search as soon as the round before it has finished."""
         owners, limit = self.plan.owners, self.file.study.time_limit
         starts = head_starts(executor, tasks, limit, deadline)
         queues: dict[str, list[Task]] = {}
         for task in tasks:
             queues.setdefault(owners[task.key], []).append(task)
         # Learners take turns, so that the time left is soon known; under a deadline, earlier ones finish first.
-        order = chain(*queues.values()) if deadline else filter(None, chain(*zip_longest(*queues.values())))
+        order = deque(chain(*queues.values()) if deadline else filter(None, chain(*zip_longest(*queues.values()))))
         failed: list[tuple[Spec, Failure]] = []
-        users = self._users()
+        results = self._results()
         lost: set[tuple[str, str]] = set()
 
-        def jobs() -> Iterator[Job]:
-            for task in order:
+        def users(key: str) -> set[tuple[str, str]]:
+            return results.get(key, set()).union(*map(users, self.plan.joins[key]))
+
+        def left() -> Counter[str]:
+            return Counter(owners[task.key] for task in self._fits()) + self.to_come()
+
+        def jobs() -> Iterator[Job | None]:
+            while True:
+                if not order:
+                    yield None
+                    continue
+                task = order.popleft()
                 failure = next((failure for spec, failure in failed if spec == task.spec), None)
-                if failure and users[task.key] <= lost:  # it would probably fail too, and no result needs it
+                if failure and users(task.key) <= lost:  # it would probably fail too, and no result needs it
                     self.failures[task.key] = failure
                     progress.advance(owners[task.key], None)
                 else:
                     yield Job(starts[task.key].run_task if task.key in starts else run_task, task, limit)
 
-        with closing(Progress("trials", [owners[task.key] for task in tasks], executor.slots)) as progress:
+        with closing(Progress("trials", list(left().elements()), executor.slots)) as progress:
             for job, answer in executor.run(jobs(), deadline):
-                self._keep(job.argument, answer)
-                if isinstance(answer, Failure):
-                    failed.append((job.argument.spec, answer))
-                    lost |= users[job.argument.key]
-                progress.advance(owners[job.argument.key], getattr(answer, "seconds", None))
+                task = job.argument
+                self._keep(task, answer)
+                if task.key in self.failures:
+                    failed.append((task.spec, answer))
+                    lost |= users(task.key)
+                progress.advance(owners[task.key], answer.seconds if isinstance(answer, Trial) else None)
+                known = len(self.plan.tasks)
+                later = self._advance(self.plan.joins[task.key].values())
+                if deadline:
+                    order.extendleft(reversed(later))
+                else:
+                    order.extend(later)
+                if len(self.plan.tasks) > known:
+                    progress.expect(left())
 
-    def _users(self) -> dict[str, set[tuple[str, str]]]:
-        """By key, each (protocol, learner) whose result needs that trial."""
-        users: dict[str, set[tuple[str, str]]] = {}
+    def _results(self) -> dict[str, set[tuple[str, str]]]:
+        """By key, each (protocol, learner) whose result on some split is that trial."""
+        results: dict[str, set[tuple[str, str]]] = {}
         for protocol, learners in self.plan.runs.items():
             for name, runs in learners.items():
-                for part in chain.from_iterable(map(parts_of, chain(*runs))):
-                    users.setdefault(part.key, set()).add((protocol, name))
-        return users
+                for task in chain(*runs):
+                    results.setdefault(task.key, set()).add((protocol, name))
+        return results
 
     def _keep(self, task: Task, answer: Trial | Failure) -> None:
+        if isinstance(answer, Failure) and answer.own_fault and task.may_fail:
+            answer = lost_trial(answer.cause, answer.seconds)
         if isinstance(answer, Failure):
             if answer.trace and answer not in self.failures.values():
                 say(f"{self.plan.owners[task.key]} raised an error:\n{answer.trace}")

@@ -36,7 +36,7 @@ class Store:
 
     def put(self, key: str, trial: Trial) -> None:
         """Store a trial, and delete the checkpoint that it no longer needs."""
-        facts = {"size": trial.size, "tables": trial.tables, "seconds": trial.seconds, "peak_bytes": trial.peak_bytes}
+        facts = {name: getattr(trial, name) for name in ("size", "tables", "seconds", "peak_bytes", "problem")}
         encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
         with replacing(self._path(key)) as scratch:
             np.savez(scratch, allow_pickle=False, probabilities=trial.probabilities, facts=encoded, **trial.activations)

@@ -45,6 +45,12 @@ class Task:
     activations: bool = False
     metric: str = ACCURACY  # what the learner aims at, and its test curves show
     curve_rows: int | None = None  # how many of the test rows the curves watch, if not all
+    may_fail: bool = False  # whether an error of the learner is a result, as it is for a candidate of a search
+
+    @property
+    def to_come(self) -> int:
+        """About how many more trials it will ask for."""
+        return 0
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,12 @@ class Trial:
     activations: dict[str, np.ndarray] = field(default_factory=dict)
     seconds: float = 0.0
     peak_bytes: int = 0
+    problem: str = ""  # why a task that may fail has no predictions
+
+
+def lost_trial(problem: str, seconds: float) -> Trial:
+    """The trial of a task that may fail, and did."""
+    return Trial(np.empty((0, 0), np.float32), (0, 0, 0), seconds=seconds, problem=problem)
 
 
 def by_spec(tasks: list[Task]) -> list[list[Task]]:

@@ -72,7 +72,7 @@ def test_a_declaration_is_true_of_its_class(kind):
     assert (declared.backbone is not None) == bool({"features", "backbone"} & parameters.keys())
 
     named = {declared.size_parameter, declared.compute_parameter, declared.budget_parameter} - {None}
-    named.update(*declared.tests_mirroring)
+    named.update(*declared.tests_mirroring, declared.space or (), *declared.space_suits)
     if use := declared.backbone:
         named.update([use.parameter, use.side_parameter], *use.cached)
         assert parameters[use.parameter].default in ([use.default] if use.default else ["pixels", "pooled"])

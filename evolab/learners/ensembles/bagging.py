@@ -6,7 +6,8 @@ import numpy as np
 
 from evolab.data.balancing import score_of
 from evolab.learners.bootstrap import bootstrap
-from evolab.learners.ensembles.ensemble import Ensemble, Fit, HeldOutPredictions
+from evolab.learners.composite import Fit
+from evolab.learners.ensembles.ensemble import Ensemble, HeldOutPredictions
 from evolab.parameters import check_number
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from evolab.errors import InputError
+from evolab.learners.composite import NO_ROWS, Fit
 from evolab.learners.declaration import Table
-from evolab.learners.ensembles.ensemble import NO_ROWS, Ensemble, Fit
+from evolab.learners.ensembles.ensemble import Ensemble
 
 
 class Snapshot(Ensemble):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolab.errors import InputError
-from evolab.learners.ensembles.ensemble import Ensemble, Fit, HeldOutPredictions, LearnedEnsemble
+from evolab.learners.composite import Fit
+from evolab.learners.ensembles.ensemble import Ensemble, HeldOutPredictions, LearnedEnsemble
 from evolab.parameters import check_choice, check_number
 
 MIXTURE_STEPS = 200

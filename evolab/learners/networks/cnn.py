@@ -1,18 +1,20 @@
 """A convolutional network trained from scratch."""
 
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from evolab.devices import resolve_device
+from evolab.errors import InputError
 from evolab.learners.base import Training
 from evolab.learners.declaration import Table
 from evolab.learners.networks.network import NetworkLearner
 from evolab.nets.architectures.blueprint import Blueprint
 from evolab.nets.architectures.by_name import build_network
 from evolab.nets.monitor import Monitor
-from evolab.nets.recipes import RECIPES
+from evolab.nets.recipes import RECIPES, Recipe
+from evolab.parameters import check_count, check_number
 
 if TYPE_CHECKING:
     from torch import nn
@@ -28,6 +30,7 @@ class CNN(NetworkLearner):
             Class(channels, classes).
         width (default None): The number of base channels. Parameters and operations grow about as its square. None
             takes the architecture's.
+        depth (default None): The number of convolutions in "small", from 3. None means 4.
         size (default None): Larger images are shrunk to this longer side, and none is enlarged. None means 32, or 224
             for timm's networks and your own.
         snapshots (default 1): Split the epochs into this many cosine cycles, and predict the mean of the networks at
@@ -37,6 +40,14 @@ class CNN(NetworkLearner):
         epochs (default None): The number of passes over the training images. None takes the recipe's.
         batch_size (default None): The number of images in a step. None takes the recipe's.
         learning_rate (default None): The highest rate of the schedule. None takes the recipe's.
+        weight_decay (default None): The strength of the weight decay. None takes the recipe's.
+        label_smoothing (default None): The share of each label that is spread over all classes. None takes the
+            recipe's.
+        shift (default None): Training images move by up to this many pixels. None takes the recipe's.
+        smallest_crop (default None): Training images are cropped to at least this share of each side, and resized back.
+            None takes the recipe's.
+        jitter (default None): Their brightness, contrast and saturation vary by up to this share. None takes the
+            recipe's.
         flip (default None): Whether to mirror half of the training images. None follows the recipe, unless a test of
             the training images shows that mirroring changes their labels.
         flip_average (default False): Predict the mean over an image and its mirror image, at twice the operations.
@@ -53,7 +64,34 @@ class CNN(NetworkLearner):
     outputs_read_as_logits_ = False
 
     architecture: str = "small"
-    snapshots: int = field(default=1, kw_only=True)
+    _: KW_ONLY
+    depth: int | None = None
+    snapshots: int = 1
+    weight_decay: float | None = None
+    label_smoothing: float | None = None
+    shift: int | None = None
+    smallest_crop: float | None = None
+    jitter: float | None = None
+
+    def check_parameters(self) -> None:
+        """Check the depth, the changes to the recipe, and the settings that all networks share."""
+        super().check_parameters()
+        check_count("depth", self.depth, least=3, optional=True)
+        if self.depth is not None and self.architecture != "small":
+            raise InputError(f"Architecture {self.architecture!r} has a fixed depth. Leave depth out.")
+        check_number("weight_decay", self.weight_decay, optional=True)
+        check_number("label_smoothing", self.label_smoothing, high=1, optional=True)
+        check_count("shift", self.shift, least=0, optional=True)
+        check_number("smallest_crop", self.smallest_crop, 0.05, 1, optional=True)
+        check_number("jitter", self.jitter, high=1, optional=True)
+
+    def _recipe(self, rows: int) -> Recipe:
+        def given(*names: str) -> dict[str, Any]:
+            return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+        recipe = super()._recipe(rows)
+        augmentation = replace(recipe.augmentation, **given("shift", "smallest_crop", "jitter"))
+        return replace(recipe, augmentation=augmentation, **given("weight_decay", "label_smoothing"))
 
     def _architecture(self) -> str:
         return self.architecture
@@ -61,7 +99,7 @@ class CNN(NetworkLearner):
     def _network(self, blueprint: Blueprint) -> "nn.Module":
         from evolab.nets.architectures.layers import Scaled
 
-        blueprint = replace(blueprint, outputs_read_as_logits=self.outputs_read_as_logits_)
+        blueprint = replace(blueprint, depth=self.depth, outputs_read_as_logits=self.outputs_read_as_logits_)
         return Scaled(build_network(self.architecture, blueprint), RECIPES[self.recipe].centred)
 
     def _fit(self, training: Training) -> None:

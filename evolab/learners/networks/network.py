@@ -63,6 +63,9 @@ class NetworkLearner(Learner):
         blueprint = self._blueprint(sample_shape, classes)
         return self._size(self._built(blueprint), blueprint, self._trained_rows(rows))
 
+    def _budget(self, parameter: str, rows: int) -> int:
+        return self._recipe(rows).epochs
+
     def _match_start(self, parameter: str) -> int:
         if parameter == "epochs":
             return self.snapshots

@@ -8,7 +8,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from evolab.data.splits import stratified_folds
-from evolab.errors import InputError, UnavailableError, is_out_of_memory, unknown
+from evolab.errors import InputError, problem_of, unknown
 from evolab.learners.base import Training
 from evolab.learners.declaration import Table
 
@@ -32,14 +32,6 @@ def grid_points(grid: Grid) -> list[Point]:
     names = sorted(grid)
     values = [[value.item() if isinstance(value, np.generic) else value for value in grid[name]] for name in names]
     return [dict(zip(names, chosen, strict=True)) for chosen in product(*values)]
-
-
-def problem_of(error: Exception) -> str:
-    """Why a setting loses. An error that comes from the machine says nothing about the setting, and is raised."""
-    if is_out_of_memory(error) or isinstance(error, UnavailableError | OSError):
-        raise error
-    text = str(error).strip().partition("\n")[0]
-    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
 
 
 def search_grid(
@@ -75,15 +67,20 @@ def search_grid(
     return cv_results(points, scores, problems.tolist())
 
 
-def cv_results(points: list[Point], scores: np.ndarray, problems: list[str]) -> dict[str, Any]:
-    """`scores` is (folds, points). A point with a problem scores 0, and ranks below every point without one."""
+def check_some_succeeded(points: list[Point], problems: list[str]) -> None:
+    """Raise `InputError` if every point has a problem."""
     if all(problems):
         setting = ", ".join(f"{name} = {_label(value)}" for name, value in points[0].items())
         raise InputError(f"Every setting of the search failed. With {setting}: {problems[0]}")
+
+
+def cv_results(points: list[Point], scores: np.ndarray, problems: list[str], worst: float = 0.0) -> dict[str, Any]:
+    """`scores` is (folds, points). A point with a problem scores `worst`, and ranks below every point without one."""
+    check_some_succeeded(points, problems)
     failed = np.array([bool(problem) for problem in problems])
-    scores = np.where(failed, 0.0, scores)
+    scores = np.where(failed, worst, scores)
     means = scores.mean(axis=0)
-    merits = np.where(failed, -1.0, means)
+    merits = np.where(failed, worst - 1, means)
     return {
         "params": points,
         **{f"param_{name}": [point[name] for point in points] for name in points[0]},

@@ -13,6 +13,7 @@ class Blueprint:
     width: int  # base channels; 0 where the architecture has none
     article_layout: bool = False
     outputs_read_as_logits: bool = False  # even where a user's module ends in a softmax
+    depth: int | None = None  # convolutions, where the architecture lets them vary
 
     @property
     def large(self) -> bool:

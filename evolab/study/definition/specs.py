@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evolab.errors import InputError
 from evolab.learners.declaration import Declaration
+from evolab.learners.overriding import with_settings
 from evolab.learners.registry import TUNER, declared_by, learner
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.nones import with_nones
@@ -24,8 +26,13 @@ class Spec(Struct, frozen=True):
 
     @property
     def joins(self) -> bool:
-        """Whether its members' fits go through the store. A tuned ensemble refits them for each candidate."""
-        return bool(self.members) and self.tune is None
+        """Whether it is an ensemble or a search, whose result is joined from other fits."""
+        return bool(self.members or self.tune)
+
+    @property
+    def fitted(self) -> tuple["Spec", ...]:
+        """The learners that those fits are made of."""
+        return (replace(self, tune=None),) if self.tune else self.members
 
     def walk(self) -> Iterator["Spec"]:
         """This spec, and those of its members and its match at any depth."""
@@ -37,19 +44,24 @@ class Spec(Struct, frozen=True):
 def build(spec: Spec, defaults: dict[str, Any]) -> Any:
     """`defaults` go to each learner that has such a parameter, unless the study sets it."""
     members = {"members": [build(member, defaults) for member in spec.members]} if spec.members else {}
-    model = learner(spec.kind, **with_nones(spec.kind, spec.parameters), **members)
+    parameters = with_nones(spec.kind, spec.parameters)
+    nested = {name: parameters.pop(name) for name in spec.parameters if "__" in name}  # such as estimator__max_depth
+    model = with_settings(learner(spec.kind, **parameters, **members), nested)
     own = model.get_params(deep=False)
     model.set_params(**{name: value for name, value in defaults.items() if name in own and name not in spec.parameters})
     return learner(TUNER, learner=model, **with_nones(spec.kind, spec.tune)) if spec.tune else model
 
 
 def shell(spec: Spec) -> Any:
-    """An ensemble that can plan and combine but not fit, made without importing its members."""
-    ensemble = learner(spec.kind, **with_nones(spec.kind, spec.parameters), members=list(spec.members))
-    ensemble.check_parameters()
-    if ensemble.prefit:
+    """An ensemble or a search that is to plan and combine, but not to fit. An ensemble's members are not imported."""
+    if spec.tune:
+        composite = build(spec, {})
+    else:
+        composite = learner(spec.kind, **with_nones(spec.kind, spec.parameters), members=list(spec.members))
+    composite.check_parameters()
+    if composite.prefit:
         raise InputError("prefit has no place in a study, where every member is fitted on each split.")
-    return ensemble
+    return composite
 
 
 def check_spec(spec: Spec) -> None:
@@ -66,7 +78,7 @@ def check_spec(spec: Spec) -> None:
         if not (own.size_parameter if on == "parameters" else own.compute_parameter):
             raise InputError(f"{spec.kind} declares no setting that could match the {on} of another learner.")
         for part in target.walk():
-            if part.kind == IMPORTED or not (part.members or hasattr(build(part, {}), "planned_size")):
+            if part.kind == IMPORTED or part.tune or not (part.members or hasattr(build(part, {}), "planned_size")):
                 raise InputError(f"{part.kind} cannot be matched, because its size is not known before it is fitted.")
 
 

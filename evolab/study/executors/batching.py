@@ -45,7 +45,7 @@ def head_starts(
     for alike in by_spec(tasks):
         spec, device = alike[0].spec, alike[0].defaults["device"]
         on_that_device = spec.parameters.get("device", "auto") in ("auto", device)
-        if on_that_device and not spec.tune and declared(spec.kind).batches_on == device:
+        if on_that_device and declared(spec.kind).batches_on == device:
             fresh = [task for task in alike if not checkpoint_path(task.key).exists()]
             batches += [fresh[at : at + MOST_RUNS] for at in range(0, len(fresh), MOST_RUNS)]
     jobs = [Job(_search, batch, time_limit) for batch in batches if len(batch) > 1]

@@ -4,10 +4,10 @@ import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from evolab.errors import InputError, UnavailableError, is_out_of_memory
+from evolab.errors import InputError, UnavailableError, is_fault_of_machine, is_out_of_memory
 from evolab.study.executors.clock import paused, working_time
 from evolab.study.executors.startup import release_gpu_memory, start_up_inside
 from evolab.study.trial import TrialData
@@ -42,6 +42,8 @@ class Failure:
     out_of_memory: bool = False
     lost: bool = False  # its worker or node vanished, and nothing says why
     spoils_worker: bool = False  # the next job needs a new one
+    own_fault: bool = False  # the job raised an error that the machine did not cause
+    seconds: float = field(default=0.0, compare=False)  # until that error
 
 
 class Executor(Protocol):
@@ -49,9 +51,10 @@ class Executor(Protocol):
 
     slots: int
 
-    def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
+    def run(self, jobs: Iterable[Job | None], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
         """Each job with its result or `Failure`, as they finish. Jobs are drawn only when a slot is free.
 
+        None among the jobs means that there are no more until a running job has finished.
         At `deadline` (by time.monotonic) running jobs are dropped and the iteration ends.
         """
 
@@ -84,12 +87,13 @@ def work(data: TrialData, job: Job, device: str, send: Callable[[Countdown], Non
 
 def attempt(data: TrialData, job: Job) -> Any:
     """Run `job` in this process. An exception comes back as a `Failure`."""
+    start = working_time()
     try:
         return job.function(data, job.argument)
     except SystemExit as error:
         return Failure(f"it called sys.exit({error.code!r})")
     except Exception as error:
-        return _failure(error)
+        return replace(_failure(error), own_fault=not is_fault_of_machine(error), seconds=working_time() - start)
 
 
 def _failure(error: Exception) -> Failure:

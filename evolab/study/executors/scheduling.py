@@ -68,9 +68,9 @@ class Scheduler(ABC):
     def _wait(self, workers: list[Any]) -> None:
         """Return when one of `workers` has sent something, or after POLL_SECONDS."""
 
-    def run(self, jobs: Iterable[Job], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
+    def run(self, jobs: Iterable[Job | None], deadline: float | None = None) -> Iterator[tuple[Job, Any]]:
         """As `Executor.run`. A job whose worker was lost or ran out of memory is tried again."""
-        waiting = map(_Try, jobs)
+        waiting = (_Try(job) if job else None for job in jobs)
         retries: deque[_Try] = deque()
         busy: dict[int, _Try] = {}
         try:
@@ -102,7 +102,7 @@ class Scheduler(ABC):
         """End all workers."""
         self._end(self._workers)
 
-    def _fill(self, busy: dict[int, _Try], retries: deque[_Try], waiting: Iterator[_Try]) -> None:
+    def _fill(self, busy: dict[int, _Try], retries: deque[_Try], waiting: Iterator[_Try | None]) -> None:
         for slot in range(self.slots):
             if any(tried.alone for tried in busy.values()):
                 return

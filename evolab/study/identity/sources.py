@@ -88,7 +88,7 @@ def _modules(spec: Spec) -> set[str]:
     for part in spec.walk():
         paths += ["evolab.study.external.imported"] if part.kind == IMPORTED else [lookup(part.kind).path]
         paths += [lookup(TUNER).path] if part.tune else []
-        paths += ["evolab.study.joining"] if part.members else []
+        paths += ["evolab.study.joining"] if part.joins else []
         paths += [value for value in texts_in([part.parameters, part.tune]) if is_import_path(value)]
     return {path.partition(":")[0] for path in paths}
 

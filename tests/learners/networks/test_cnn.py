@@ -241,3 +241,30 @@ def test_a_model_fitted_on_cuda_predicts_the_same_on_the_cpu(stripes):
     on_gpu = model.predict_proba(stripes[0])
     assert model.score(*stripes) > 0.9
     np.testing.assert_allclose(model.set_params(device="cpu").predict_proba(stripes[0]), on_gpu, atol=1e-4)
+
+
+@pytest.mark.parametrize("depth", range(3, 9))
+def test_depth_counts_the_convolutions(depth, stripes):
+    model = CNN(width=2, depth=depth, epochs=1, flip=False).fit(*stripes)
+    assert sum(weights.ndim == 4 for weights in model.weights_[0].values()) == depth
+    with pytest.raises(InputError, match="fixed depth"):
+        model.set_params(architecture="resnet18").check_parameters()
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "other"),
+    [
+        ("weight_decay", 0.05, 0),
+        ("label_smoothing", 0.1, 0),
+        ("shift", 2, 0),
+        ("smallest_crop", 1, 0.5),
+        ("jitter", 0, 1),
+    ],
+)
+def test_a_parameter_replaces_the_recipes_value(name, usual, other, stripes):
+    def predicted(value):
+        model = CNN(width=2, epochs=1, flip=False, random_state=0, **{name: value})
+        return model.fit(*stripes).predict_proba(stripes[0])
+
+    np.testing.assert_array_equal(predicted(usual), predicted(None))
+    assert not np.array_equal(predicted(other), predicted(None))

@@ -152,7 +152,8 @@ def node(isolated, name, shared, gpus=0):
 def test_two_nodes_of_which_one_is_killed_give_the_local_report(isolated, tmp_path_factory):
     Path("fits").symlink_to(tmp_path_factory.mktemp("fits"))
     forest = 'kind = "random_forest"\nn_estimators = 2\nmax_depth = 1'
-    troubled_study({"mine": "held", "forest": forest, "voting": 'members = ["mine", "forest"]'})
+    search = 'like = "forest"\ntune = { method = "genetic", ensemble = 2, space.size = { low = 1, high = 8 } }'
+    troubled_study({"mine": "held", "forest": forest, "voting": 'members = ["mine", "forest"]', "search": search})
     shared = {"FITS": Path("fits").resolve(), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0}
     Path("fits/held").touch()
     with (
