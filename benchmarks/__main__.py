@@ -12,6 +12,7 @@ from benchmarks.measure import Measurement
 
 JOBS = (
     "evolution",
+    "bbob",
     "mlp",
     "trees",
     "cnn",

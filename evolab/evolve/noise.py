@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 BLOCK = 32  # generations drawn, and sent to the device, at once
+STATE_BYTES = 256  # room for a stream's state as JSON
 
 
 class Randomness:
@@ -45,13 +46,14 @@ class Randomness:
         return torch.from_numpy(drawn).to(self._device, self._dtype)
 
     def state(self) -> Tensor:
-        """Where the streams are, as bytes."""
-        return text_tensor(json.dumps([stream.bit_generator.state for stream in self._streams]))
+        """Where the streams are, as one row of bytes for each run."""
+        texts = [json.dumps(stream.bit_generator.state).ljust(STATE_BYTES) for stream in self._streams]
+        return text_tensor("".join(texts)).view(len(texts), STATE_BYTES)
 
     def restore(self, state: Tensor) -> None:
         """Go on from a saved `state`."""
-        for stream, own in zip(self._streams, json.loads(state.cpu().numpy().tobytes()), strict=True):
-            stream.bit_generator.state = own
+        for stream, own in zip(self._streams, state.cpu().numpy(), strict=True):
+            stream.bit_generator.state = json.loads(own.tobytes())
 
 
 def text_tensor(text: str) -> Tensor:

@@ -1,142 +1,95 @@
 """Starting a run again with twice the population, as IPOP-CMA-ES does (Auger and Hansen 2005), for any strategy.
 
-The runs of a batch restart at different times, yet the objective always gets `offspring` candidates for each. A
-generation of twice that size is scored in two such portions, one of four times that size in four, and so on.
+The runs of a batch restart at different times, yet the objective always gets equally many candidates for each: as many
+as the smallest population has. A larger generation is scored in parts, so all runs spend their budgets in step.
 """
 
-import math
-from dataclasses import replace
-
-import numpy as np
 import torch
 from torch import Tensor
 
-from evolab.evolve.attempt import Attempt
+from evolab.evolve.cohort import Cohort, regrouped
 from evolab.evolve.strategy import Outset, copy_state, prefixed, under
-
-PATIENCE = 50  # for a strategy that has no test of convergence, if the user gives none
-
-
-class Portions:
-    """An attempt whose generations are asked for and told in portions of `width` candidates."""
-
-    def __init__(self, outset: Outset, width: int) -> None:
-        self.attempt, self.width, self.settings = Attempt(outset), width, outset.settings
-        self.record = [math.inf] * len(outset.seeds)
-        self.stale = [0] * len(outset.seeds)
-        self.portions: tuple[Tensor, ...] = ()
-        self.told: list[Tensor] = []
-        self.before_asking: dict[str, Tensor] = {}
-        self.resumable = self.settings.strategy_class().resumable()
-
-    def ask(self) -> Tensor:
-        """The next portion. The first sample may not fill its last portion, which then repeats some candidates."""
-        if not self.portions:
-            if self.resumable:  # no strategy can be saved between its ask and its tell
-                self.before_asking = {name: tensor.clone() for name, tensor in self.attempt.state().items()}
-            self.attempt.prepare()
-            candidates = self.attempt.ask()
-            self.count = candidates.shape[1]
-            if self.count % self.width:
-                candidates = candidates[:, torch.arange(self.count + -self.count % self.width) % self.count]
-            self.portions = candidates.split(self.width, 1)
-        return self.portions[len(self.told)]
-
-    def tell(self, losses: Tensor) -> list[int]:
-        """Take the losses of that portion. Returns the runs for which this attempt is over."""
-        self.told.append(losses)
-        if len(self.told) < len(self.portions):
-            return []
-        losses, self.told, self.portions = torch.cat(self.told, 1)[:, : self.count], [], ()
-        return self.tell_whole(losses)
-
-    def tell_whole(self, losses: Tensor) -> list[int]:
-        """As `tell`, for a whole generation."""
-        for run, loss in enumerate(losses.amin(1).tolist()):
-            self.stale[run] = 0 if loss < self.record[run] else self.stale[run] + 1
-            self.record[run] = min(loss, self.record[run])
-        converged = self.attempt.tell(losses)
-        patience = self.settings.patience or (PATIENCE if converged is None else math.inf)
-        flags = [False] * len(losses) if converged is None else converged.tolist()
-        return [run for run, flag in enumerate(flags) if flag or self.stale[run] >= patience or self.on_target(run)]
-
-    def on_target(self, run: int) -> bool:
-        """Whether that run has reached the target loss."""
-        return self.settings.target is not None and self.record[run] <= self.settings.target
-
-    def state(self) -> dict[str, Tensor]:
-        """The attempt as it was before the current generation, and the portions of it that are told."""
-        attempt = self.before_asking if self.portions and self.resumable else self.attempt.state()
-        counts = {"record": torch.tensor(self.record, dtype=torch.float64), "stale": torch.tensor(self.stale)}
-        return prefixed("attempt", attempt) | counts | ({"told": torch.stack(self.told)} if self.told else {})
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        """Take up where the portions that gave `state` were."""
-        self.attempt.restore(under("attempt", state))
-        self.record, self.stale = state["record"].tolist(), state["stale"].tolist()
-        for losses in state.get("told", ()):
-            self.tell(losses.to(self.ask().device))
 
 
 class Restarts:
-    """Stands in for an `Attempt`. The first attempt holds all runs, and each later one holds a single run."""
+    """Stands in for an `Attempt`. All runs set out in one cohort, and each leaves it for a new one when it restarts."""
 
     def __init__(self, outset: Outset) -> None:
-        self.outset, self.first = outset, Portions(outset, outset.evaluations)
-        self.later: dict[int, Portions] = {}
-        self.in_first = set(range(len(outset.seeds)))
-        self.restarted = torch.zeros(len(outset.seeds), dtype=torch.int64)
-        self.ended = torch.zeros(len(outset.seeds), dtype=torch.bool, device=outset.start.device)
-        self.idle = outset.start.expand(-1, outset.evaluations, -1).split(1)
+        runs = list(range(len(outset.seeds)))
+        self.outset, self.cohorts = outset, [Cohort(outset, runs, 0, 0)]
+        self.regroups = outset.settings.strategy_class().regroupable
+        self.ended = torch.zeros(len(runs), dtype=torch.bool, device=outset.start.device)
+        self.spent = -outset.settings.mu  # evaluations for each run since the first sample
+        self._find_rows()
 
-    def prepare(self) -> None:
-        """Do the host's part of the next `ask`."""
-        if self.in_first:
-            self.first.attempt.prepare()
+    def prepare(self, most: int) -> None:
+        """Choose how many candidates to ask for: a multiple of `offspring`, which is `most` times that at most."""
+        self.count = min((cohort.waiting for cohort in self.cohorts), default=self.outset.evaluations)
+        if self.spent >= 0:
+            self.count = min(self.count, most * self.outset.evaluations)
 
     def ask(self) -> Tensor:
-        """The next candidates of each run's current attempt."""
-        parts = self.first.attempt.ask().split(1) if self.in_first else self.idle
-        return torch.cat([self.later[run].ask() if run in self.later else part for run, part in enumerate(parts)])
+        """The next candidates of each run's current attempt. A run that has ended gets its start."""
+        asked = [cohort.ask(self.count) for cohort in self.cohorts]
+        return torch.cat([*asked, self.outset.start.expand(-1, self.count, -1)]).index_select(0, self.rows)
 
     def tell(self, losses: Tensor) -> Tensor:
         """Pass on the losses, and restart the runs whose attempt is over. Returns which runs have ended for good."""
-        each = losses.split(1)
-        over = [(run, own.on_target(0)) for run, own in self.later.items() if own.tell(each[run])]
-        if self.in_first:  # it also hears the losses of the runs that have left it, and nobody reads what follows
-            over += [(run, self.first.on_target(run)) for run in self.first.tell_whole(losses) if run in self.in_first]
-        for run, on_target in over:
-            self.in_first.discard(run)
-            self.later.pop(run, None)
-            if on_target or self.restarted[run] == self.outset.settings.restarts:
-                self.ended[run] = True
-            else:
-                self.restarted[run] += 1
-                self._begin(run)
+        self.spent += self.count
+        changed = set()
+        for cohort in list(self.cohorts):
+            was_opening = cohort.attempt.strategy is None
+            over = cohort.tell(losses.index_select(0, cohort.index))
+            for run in over:
+                if cohort.on_target(run) or cohort.restarts == self.outset.settings.restarts:
+                    self.ended[run] = True
+                else:
+                    self.cohorts.append(Cohort(self.outset, [run], cohort.restarts + 1, self.spent))
+                del cohort.members[run]
+            if over or (was_opening and cohort.between_generations and cohort.restarts):
+                changed.add(cohort.restarts)
+        if changed:
+            self.cohorts = [cohort for cohort in self.cohorts if cohort.members]
+            for restarts in changed if self.regroups else ():
+                self._regroup(restarts)
+            self._find_rows()
         return self.ended
 
-    def _begin(self, run: int) -> None:
-        outset, number = self.outset, int(self.restarted[run])
-        settings = replace(
-            outset.settings, mu=outset.settings.mu * 2**number, offspring=outset.settings.offspring * 2**number
+    def _find_rows(self) -> None:
+        """Where each run's candidates are, among those of all cohorts followed by the starts."""
+        rows: dict[int, int] = {}
+        first = 0
+        for cohort in self.cohorts:
+            rows |= {run: first + row for run, row in cohort.members.items()}
+            first += len(cohort.runs)
+        self.rows = torch.tensor(
+            [rows.get(run, first + run) for run in range(len(self.ended))], device=self.ended.device
         )
-        seed = int(np.random.default_rng([outset.seeds[run], 4, number]).integers(2**63))
-        own = replace(outset, settings=settings, seeds=[seed], start=outset.start[run : run + 1])
-        self.later[run] = Portions(own, outset.evaluations)
+
+    def _regroup(self, restarts: int) -> None:
+        """One strategy for several runs costs little more than one for a single run."""
+        alike = [cohort for cohort in self.cohorts if cohort.restarts == restarts and cohort.between_generations]
+        if alike:
+            others = [cohort for cohort in self.cohorts if cohort not in alike]
+            self.cohorts = [*others, regrouped(self.outset, alike, self.spent)]
 
     def state(self) -> dict[str, Tensor]:
         """The tensors from which `restore` can go on."""
-        state = {"restarted": self.restarted, "ended": self.ended} | prefixed("first", self.first.state())
-        for run, own in self.later.items():
-            state |= prefixed(f"run {run}", own.state())
+        state = {"ended": self.ended, "counts": torch.tensor([self.spent, len(self.cohorts)])}
+        for number, cohort in enumerate(self.cohorts):
+            who = {"runs": cohort.runs, "members": list(cohort.members), "origin": [cohort.restarts, cohort.began]}
+            state |= prefixed(f"cohort {number}", cohort.state() | {name: torch.tensor(who[name]) for name in who})
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Take up where the restarts that gave `state` were."""
-        copy_state(state, {"restarted": self.restarted, "ended": self.ended})
-        self.first.restore(under("first", state))
-        going = [run for run, ended in enumerate(self.ended.tolist()) if not ended]
-        self.in_first = {run for run in going if not self.restarted[run]}
-        for run in set(going) - self.in_first:
-            self._begin(run)
-            self.later[run].restore(under(f"run {run}", state))
+        copy_state(state, {"ended": self.ended})
+        self.spent, count = state["counts"].tolist()
+        self.cohorts = []
+        for number in range(count):
+            own = under(f"cohort {number}", state)
+            cohort = Cohort(self.outset, own["runs"].tolist(), *own["origin"].tolist())
+            cohort.members = {run: cohort.members[run] for run in own["members"].tolist()}
+            cohort.restore(own)
+            self.cohorts.append(cohort)
+        self._find_rows()

@@ -116,9 +116,8 @@ class Search:
 
     @property
     def strategy(self) -> Strategy | None:
-        """The strategy, which is made once the first sample is scored. With restarts, it is the first attempt's."""
-        attempt = self._proposer.first.attempt if isinstance(self._proposer, Restarts) else self._proposer
-        return attempt.strategy
+        """The strategy, which is made once the first sample is scored. With restarts, it is None."""
+        return self._proposer.strategy if isinstance(self._proposer, Attempt) else None
 
     @property
     def evaluations(self) -> int:
@@ -169,12 +168,13 @@ class Search:
         if self.objective is None:
             raise InputError("This search has no objective to run. Give it one, or use ask() and tell().")
         self._check_told("run")
-        for _ in range(self._usual_end() - self.generation if generations is None else generations):
+        end = self._usual_end() if generations is None else self.generation + generations
+        while self.generation < end:
             # Asking a GPU makes the host wait for it, so ask seldom.
             asks_device = self.loss.is_cpu or self.generation % BLOCK == 0
             if self.stopped if asks_device else self._called_off():
                 break
-            self._prepare()
+            self._prepare(end)
             self._take(self._generation)
             self._note()
         return self
@@ -189,12 +189,14 @@ class Search:
         if self._asked is not None:
             raise InputError(f"The last candidates are waiting for their losses. Call tell() before you {action}.")
 
-    def _prepare(self) -> None:
-        """The host's part of a generation, which a CUDA graph cannot hold."""
-        self._proposer.prepare()
-        self.generation = len(self.history)
+    def _prepare(self, end: int = ENDED) -> None:
+        """The host's part of a generation, which a CUDA graph cannot hold. It must not pass the generation `end`."""
+        if isinstance(self._proposer, Restarts):
+            self._proposer.prepare(min(end, self._last or ENDED) - self.generation)
+        else:
+            self._proposer.prepare()
         if self.resample:
-            self.resample(self.generation)
+            self.resample(len(self.history))
 
     def _generation(self) -> None:
         assert self.objective is not None
@@ -212,6 +214,8 @@ class Search:
     def _learn(self, candidates: Tensor, losses: Tensor) -> None:
         losses = losses.reshape(candidates.shape[:2])
         best, loss = fittest(candidates, losses)
+        if self.history and losses.shape[1] > self._each:
+            self._note_parts(losses)
         ended = self._proposer.tell(losses)
         if self.history:
             self._follow(best, loss.type_as(self.loss))
@@ -219,7 +223,7 @@ class Search:
             self.best, self.loss, self.record = best, loss, loss.clone()
         if ended is not None:
             self.stale.masked_fill_(ended, ENDED)
-        if self.settings.target is not None:
+        if self.settings.target is not None and not self.settings.restarts:  # restarts look after it themselves
             self.stale.masked_fill_(self.loss <= self.settings.target, ENDED)
         self._may_end = ended is not None or self.settings.target is not None or self._patience < ENDED
 
@@ -234,8 +238,16 @@ class Search:
         self.stale.add_(1).masked_fill_(improved, 0)
         self.age.add_(active)
 
+    def _note_parts(self, losses: Tensor) -> None:
+        """After restarts, each `offspring` candidates count as one generation, however many are scored at once."""
+        parts = losses[:, : -self._each].unflatten(1, (-1, self._each)).amin(2).cummin(1).values.type_as(self.loss)
+        so_far = self.loss[:, None]
+        self.history += torch.where(self.active[:, None], parts.minimum(so_far), so_far).unbind(1)
+        self.age.add_(self.active, alpha=parts.shape[1])
+
     def _note(self) -> None:
         self.history.append(self.loss.clone())
+        self.generation = len(self.history) - 1
         if self.callback and self.generation:
             self._halted = bool(self.callback(self))
 

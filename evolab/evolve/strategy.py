@@ -61,11 +61,14 @@ class Strategy:
             random numbers in `prepare` only.
         batchable: True if a run rounds alike in a batch and alone, as it does without sums and matrix products. A
             study on a GPU may then run several trials together.
+        regroupable: True if every tensor of its `state` has one row for each run, and the numbers that `prepare` gets
+            need not start at 0. Runs that have restarted then share a strategy again, which is faster.
         takes_operators: True if it uses the `mutation` and `recombination` of its settings.
     """
 
     replayable = False
     batchable = False
+    regroupable = False
     takes_operators = False
 
     def __init__(self, opening: Opening) -> None:

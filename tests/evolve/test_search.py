@@ -128,6 +128,73 @@ def test_patience_stops_each_run_on_its_own():
         assert alone.history[-5] > alone.history[-4] == alone.history[-1]
 
 
+@pytest.mark.parametrize("restarts", [0, 3])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_budget_is_spent_but_never_exceeded(strategy, restarts):
+    objective = Drifting()
+    settings = {"strategy": strategy, "restarts": restarts, "patience": 2 if restarts else None}
+    result = minimize(lambda x: objective(x).floor(), torch.zeros(40), evaluations=400, **settings, **SMALL)
+    assert objective.evaluations == result.evaluations[-1] == 10 + 16 * 23
+
+
+def test_a_callback_sees_each_generation_and_can_stop_the_search():
+    seen = []
+
+    def callback(search):
+        seen.append((search.generation, search.evaluations, float(search.loss)))
+        return search.generation == 3
+
+    result = minimize(sphere, torch.zeros(3), callback=callback, **SMALL)
+    assert seen == [(step, 10 + 23 * step, result.history[step]) for step in (1, 2, 3)]
+    assert result.generations == 3
+
+
+def test_each_run_ends_at_the_target():
+    result = minimize(sphere, torch.zeros(3), seed=range(4), target=1e-3, **SMALL)
+    assert result.generations.tolist() == (result.history > 1e-3).sum(1).tolist()
+    assert len(result.generations.unique()) > 1
+
+
+@pytest.mark.parametrize("convert", [torch.clone, np.asarray, torch.Tensor.tolist])
+@pytest.mark.parametrize("seed", [0, [1, 2]], ids=str)
+@pytest.mark.parametrize("strategy", ["plus", "cmaes"])
+def test_ask_and_tell_are_the_search_that_run_makes_and_resume_without_an_objective(strategy, seed, convert):
+    def new():
+        return Search(start=[0, 0, 0], settings=Settings(strategy, **SMALL), seed=seed, evaluations=250)
+
+    search, counts = new(), []
+    while not search.stopped:
+        candidates = search.ask()
+        counts.append(candidates.shape[-2])
+        losses = convert(sphere(candidates))
+        candidates.zero_()  # they are the caller's own
+        search.tell(losses)
+        search = new().restore(load(save(search.state())))
+    expected = minimize(sphere, np.zeros(3), seed=seed, evaluations=250, strategy=strategy, **SMALL)
+    assert counts == [10] + [23] * 10
+    assert torch.equal(search.result().best, expected.best)
+    assert torch.equal(search.result().history, expected.history)
+
+
+def test_misuse_of_ask_and_tell_is_named_and_loses_nothing():
+    search = Search(start=torch.zeros(3), settings=Settings(**SMALL), evaluations=10)
+
+    def refused(message, method, *arguments):
+        with pytest.raises(InputError, match=message):
+            method(*arguments)
+
+    refused("Call ask", search.tell, [1.0])
+    refused("nothing yet", search.result)
+    refused("nothing yet", search.state)
+    losses = sphere(search.ask())
+    refused("Call tell", search.ask)
+    refused(r"shape \(10,\), not \(9,\)", search.tell, losses[1:])
+    refused("not list", search.tell, ["low"] * 10)
+    search.tell(losses)
+    assert search.result().loss == losses.min()
+    refused("has stopped", search.ask)
+
+
 def test_searches_are_silent_and_leave_global_randomness_alone(capfd, caplog):
     def states():
         return random.getstate(), np.random.get_state()[1].tobytes(), torch.get_rng_state().tolist()  # noqa: NPY002
@@ -158,6 +225,14 @@ def test_settings_are_checked_without_importing_torch():
         ({"start": ["0"]}, "tensor of floats"),
         ({"start": torch.zeros(2, 3)}, r"shape \(3,\)"),
         ({"spread": torch.ones(2)}, "spread must be"),
+        ({"spread": 0, "strategy": "cmaes"}, "Give a step_size"),
+        ({"evaluations": 499}, "first sample alone takes mu = 500"),
+        ({"evaluations": 1e4}, "evaluations must be a whole number"),
+        ({"restarts": -1}, "restarts must be"),
+        ({"restarts": 1, "resample": print}, "must not be resampled"),
+        ({"target": "low"}, "target must be"),
+        ({"callback": 3}, "callback must be a function"),
+        ({"objective": None}, "no objective"),
         ({"objective": lambda x: x.sum()}, r"shape \(500,\), not \(\)"),
     ],
 )

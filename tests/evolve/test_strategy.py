@@ -1,8 +1,13 @@
+from pathlib import Path
+
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from evolab.errors import InputError
-from evolab.evolve import Search, Settings, Strategy
+from evolab.evolve import Search, Settings, Strategy, minimize
+
+STATES = Path(__file__).parents[1] / "formats/searches"
 
 
 class Halving(Strategy):
@@ -46,9 +51,98 @@ def test_a_state_that_does_not_prefix_the_strategys_tensors_still_resumes():
     [
         ({"state": Strategy.state}, "cannot be saved"),
         ({"ask": lambda self: self.best}, r"here \(1, 4, 3\), not \(1, 1"),
+        ({"ask": lambda self: (self.best * self.factors).numpy()}, "must return a tensor, not ndarray"),
+        ({"ask": lambda self: self.best.double() * self.factors}, "torch.float32 on cpu, not torch.float64"),
+        ({"tell": Strategy.tell}, "must define tell"),
+        ({"state": lambda self: {"count": 3}}, "dict of tensors"),
+        ({"converged": lambda self: True}, "converged must return a tensor"),
+        ({"defaults": lambda genes: {"ofspring": 3}}, "Did you mean 'offspring'"),
+        ({"__init__": lambda self: None}, r"cannot be called with \(opening"),
+        ({"__init__": lambda self, opening, F: None}, "missing a required argument: 'F'"),
     ],
 )
 def test_a_strategy_that_breaks_the_contract_is_told_how(change, message):
-    settings = Settings(type("Broken", (Halving,), change), mu=1, offspring=4)
     with pytest.raises(InputError, match=message):
+        settings = Settings(type("Broken", (Halving,), change), mu=1, offspring=4)
         Search(lambda x: x.square().sum(-1), torch.zeros(3), settings).run(1).state()
+
+
+def sphere(x):
+    return (x - 1).square().sum(-1)
+
+
+def stored(strategy, name):
+    settings = Settings(strategy, mu=4, offspring=8, step_size=0.1)
+    search = Search(sphere, torch.zeros(3, dtype=torch.float64), settings, seed=[1, 2])
+    return search.restore(load_file(STATES / f"{name}.safetensors"))
+
+
+def test_a_released_state_resumes_to_the_result_that_it_had():
+    assert stored("plus", "plus").run(5).result().loss.tolist() == pytest.approx([0.137475924029, 0.555509302816])
+
+
+def test_the_state_of_a_replaced_strategy_is_refused():
+    with pytest.raises(InputError, match="another version of the strategy"):
+        stored("cmaes", "evotorch_cmaes")
+
+
+class Jumping(Strategy):
+    """Uses every kind of random number, and has options and defaults."""
+
+    def __init__(self, opening, reach=1.0):
+        self.best, self.random, self.reach = opening.sample[:, :1].clone(), opening.random, reach
+        self.shape = opening.evaluations, self.best.shape[2]
+
+    @classmethod
+    def defaults(cls, genes):
+        return {"offspring": 2 * genes, "generations": 9}
+
+    def ask(self):
+        jumps = self.random.normal(*self.shape) * self.random.uniform(1, 1) * self.random.integers(2, *self.shape)
+        self.candidates = self.best + self.reach * jumps
+        return self.candidates
+
+    def tell(self, losses):
+        self.best = self.candidates.take_along_dim(losses.argmin(1)[:, None, None], 1)
+
+    def state(self):
+        return {"best": self.best}
+
+
+def test_a_strategys_defaults_hold_where_the_user_gives_none():
+    assert minimize(sphere, torch.zeros(3), strategy=Jumping).evaluations.tolist() == list(range(6, 61, 6))
+    assert minimize(sphere, torch.zeros(3), 2, strategy=Jumping, offspring=5).evaluations.tolist() == [5, 10, 15]
+    assert minimize(sphere, torch.zeros(3), strategy=Halving).evaluations[-1] == 40_500
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_strategys_random_numbers_are_each_runs_own_and_resume(device):
+    def search(seed, device=device):
+        return Search(sphere, torch.zeros(3, device=device), Settings(Jumping), seed=seed)
+
+    together = search([4, 5]).restore(search([4, 5]).run(3).state()).run().result().best
+    assert torch.equal(together[1], search(5).run().result().best)
+    assert not torch.equal(together[0], together[1])
+    torch.testing.assert_close(together.cpu(), search([4, 5], "cpu").run().result().best)
+
+
+def test_options_reach_a_strategy_that_is_named_by_its_path():
+    result = minimize(sphere, torch.zeros(3), strategy=f"{__name__}:Jumping", options={"reach": 0}, mu=1)
+    assert result.loss == result.history[0] > minimize(sphere, torch.zeros(3), strategy=Jumping, mu=1).loss
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"strategy": Jumping, "options": {"raech": 1}}, "Did you mean 'reach'"),
+        ({"strategy": "cmaes", "options": {"F": 1}}, "takes no options"),
+        ({"options": [1]}, "options must map"),
+        ({"strategy": "absent:Mine"}, "Cannot import the strategy"),
+        ({"strategy": "math:pi"}, "not a class"),
+        ({"strategy": dict}, "subclass of evolab.evolve.Strategy"),
+        ({"strategy": "cmaes", "mutation": sphere}, "has no mutation"),
+    ],
+)
+def test_a_bad_strategy_or_option_is_refused_before_anything_runs(settings, message):
+    with pytest.raises(InputError, match=message):
+        Settings(**settings)

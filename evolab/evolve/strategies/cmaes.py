@@ -27,7 +27,7 @@ def _groups(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
     """All runs at once on a GPU. A CPU multiplies them one by one, so that each rounds as it would alone."""
     if not tensors[0].is_cpu or len(tensors[0]) == 1:
         return [tensors]
-    return zip(*(tensor.split(1) for tensor in tensors), strict=True)
+    return zip(*(tensor[:, None].unbind() for tensor in tensors), strict=True)
 
 
 class CMAES(SeparableCMAES):
@@ -39,7 +39,6 @@ class CMAES(SeparableCMAES):
         if self.full:
             self.covariance = _identities(self.mean)
             self.factor = _identities(self.mean)  # upper triangular, and factor.T @ factor is the matrix
-            self.singular = torch.zeros_like(self.record, dtype=torch.bool)
             # A large matrix changes slowly, so one factor serves for several generations.
             self.factor_every = max(1, int(1 / (2 * self.genes * (self.c_1 + self.c_mu))))
 
@@ -60,17 +59,20 @@ class CMAES(SeparableCMAES):
         if (self.generation + 1) % self.factor_every == 0:
             found = [torch.linalg.cholesky_ex(matrix, upper=True) for (matrix,) in _groups(self.covariance)]
             factors, failures = map(torch.cat, zip(*found, strict=True))
-            self.singular |= failures > 0
-            torch.where(self.singular[:, None, None], self.factor, factors, out=self.factor)
+            singular = failures.bool()  # by rounding; such a run keeps its last factor
+            self.finished |= singular
+            torch.where(singular.view(-1, 1, 1), self.factor, factors, out=self.factor)
 
-    def _deviations(self) -> Tensor:
-        return self.steps * self.covariance.diagonal(0, 1, 2)[:, None].sqrt() if self.full else super()._deviations()
+    def _scales(self) -> Tensor:
+        return self.covariance.diagonal(0, 1, 2)[:, None].sqrt() if self.full else super()._scales()
 
-    def converged(self) -> Tensor | None:
-        """Which runs have converged, or have a matrix that rounding has made singular."""
-        converged = super().converged()
-        return converged | self.singular if self.full and converged is not None else converged
+    def _test_convergence(self, latest: Tensor) -> None:
+        super()._test_convergence(latest)
+        if self.full:  # a direction in which the steps are lost in rounding spoils the matrix
+            narrowest = self.steps * self.factor.diagonal(0, 1, 2)[:, None]
+            lost = narrowest < 10 * torch.finfo(self.mean.dtype).eps * self.mean.abs()
+            self.finished |= (lost & (self.steps > 0)).any(2)[:, 0]
 
     def state(self) -> dict[str, Tensor]:
         """The distribution, its evolution paths, and the factor in use."""
-        return super().state() | ({"factor": self.factor, "singular": self.singular} if self.full else {})
+        return super().state() | ({"factor": self.factor} if self.full else {})

@@ -11,6 +11,7 @@ from evolab.parameters import check_count
 
 ELITE = 0.25
 LEAST_OFFSPRING = 4
+TEST_EVERY = 5  # generations between tests of convergence, which cost a fifth of a small generation
 LOSS_TOLERANCE = 1e-12  # relative to the loss
 STEP_TOLERANCE = 1e-11  # relative to the first steps
 
@@ -32,6 +33,7 @@ class Gaussian(Strategy):
     generation has long been the same to twelve digits, or once it has found no new best for much longer still.
     """
 
+    regroupable = True
     precision: torch.dtype | None = None  # of the distribution, if not that of the candidates
 
     def __init__(self, opening: Opening) -> None:
@@ -46,8 +48,9 @@ class Gaussian(Strategy):
         self.steps = opening.first_steps.to(self.mean).abs().expand_as(self.mean).clone()
 
         self.least_steps = STEP_TOLERANCE * self.steps
-        self.level, self.record = opening.losses.amin(1), opening.losses.amin(1)
-        self.level_since, self.record_since = torch.zeros(2, len(sample), dtype=torch.int64, device=sample.device)
+        self.best, self.record, self.level = (opening.losses.amin(1) for _ in range(3))
+        self.level_for, self.record_for = torch.zeros(2, len(sample), dtype=torch.int64, device=sample.device)
+        self.finished = torch.zeros_like(self.best, dtype=torch.bool)
 
     def prepare(self, generation: int) -> None:
         """Note the number of this generation."""
@@ -68,12 +71,20 @@ class Gaussian(Strategy):
         """Move each run's distribution towards its better candidates."""
         ranked, order = losses.sort(stable=True)
         self._update(order)
-        best = ranked[:, 0]
-        moved = ~((best - self.level).abs() <= LOSS_TOLERANCE * best.abs().nan_to_num(posinf=0.0))
-        self.level = torch.where(moved, best, self.level)
-        self.level_since.masked_fill_(moved, self.generation)
-        self.record_since.masked_fill_(best < self.record, self.generation)
-        self.record = torch.minimum(best, self.record)
+        self.best = torch.minimum(self.best, ranked[:, 0])
+        if not self.noisy and self.generation % TEST_EVERY == 0:
+            self._test_convergence(ranked[:, 0])
+
+    def _test_convergence(self, latest: Tensor) -> None:
+        level = ((latest - self.level).abs() <= LOSS_TOLERANCE * latest.abs()) & latest.isfinite()
+        self.level = torch.where(level, self.level, latest)
+        self.level_for = (self.level_for + TEST_EVERY) * level
+        self.record_for = (self.record_for + TEST_EVERY) * (self.best == self.record)
+        self.record = self.best.clone()
+        least = torch.maximum(self.least_steps, torch.finfo(self.dtype).eps / 4 * self.mean.abs())
+        self.finished |= ~(self._deviations() > least).any(2)[:, 0]
+        self.finished |= self.level_for >= 10 + 30 * self.genes / self.count
+        self.finished |= self.record_for >= 100 + 100 * self.genes**1.5 / self.count
 
     def _update(self, order: Tensor) -> None:
         """Learn from `noise`, whose rows `order` (runs, count) lists from best to worst."""
@@ -88,16 +99,11 @@ class Gaussian(Strategy):
 
     def converged(self) -> Tensor | None:
         """Which runs have converged. Losses on a changing objective cannot tell."""
-        if self.noisy:
-            return None
-        least = torch.maximum(self.least_steps, torch.finfo(self.dtype).eps / 4 * self.mean.abs())
-        level = self.level_since <= self.generation - 10 - math.ceil(30 * self.genes / self.count)
-        stagnant = self.record_since <= self.generation - 100 - math.ceil(100 * self.genes**1.5 / self.count)
-        return ~(self._deviations() > least).any(2)[:, 0] | level | stagnant
+        return None if self.noisy else self.finished
 
     def state(self) -> dict[str, Tensor]:
         """The distribution, and what the test of convergence remembers."""
-        names = ("mean", "steps", "level", "level_since", "record", "record_since")
+        names = ("mean", "steps", "best", "record", "record_for", "level", "level_for", "finished")
         return {name: getattr(self, name) for name in names}
 
 

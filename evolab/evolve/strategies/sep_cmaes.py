@@ -43,6 +43,7 @@ class SeparableCMAES(Gaussian):
 
         self.sigma_path, self.covariance_path = torch.zeros_like(self.mean), torch.zeros_like(self.mean)
         self.covariance = torch.ones_like(self.mean)
+        self.unfilled = torch.ones_like(self.mean[..., :1])  # the share of the path that is still its zero start
         self.longest_steps = LONGEST_STEPS * self.steps
 
     @classmethod
@@ -68,13 +69,15 @@ class SeparableCMAES(Gaussian):
         self.mean += self.steps * move
 
         self.sigma_path = self._cumulated(self.sigma_path, weighted_sum(good, self.noise), self.c_sigma)
-        length = self.sigma_path.square().sum(2, keepdim=True).sqrt()
-        self.steps *= ((length / self.expected_length - 1) * (self.c_sigma / self.damping)).clamp(max=1).exp()
+        square_length = self.sigma_path.square().sum(2, keepdim=True)
+        excess = square_length.sqrt() / self.expected_length - 1
+        self.steps *= (excess * (self.c_sigma / self.damping)).clamp(max=1).exp()
         self.steps.clamp_(max=self.longest_steps)
 
         # While the step size is still growing fast, the path would stretch the matrix too much.
-        filled = math.sqrt(1 - (1 - self.c_sigma) ** (2 * self.generation + 2))
-        steady = (length < (1.4 + 2 / (self.genes + 1)) * self.expected_length * filled).to(move.dtype)
+        self.unfilled *= (1 - self.c_sigma) ** 2
+        usual = ((1.4 + 2 / (self.genes + 1)) * self.expected_length) ** 2
+        steady = (square_length < usual * (1 - self.unfilled)).to(move.dtype)
         self.covariance_path = self._cumulated(self.covariance_path, steady * move, self.c_c)
         self.covariance *= self.decay + (1 - steady) * (self.c_1 * self.c_c * (2 - self.c_c))
         weights = torch.where(weights < 0, weights * self.genes / self.noise.square().sum(2)[:, None], weights)
@@ -87,10 +90,19 @@ class SeparableCMAES(Gaussian):
     def _add_outer_products(self, rates: Tensor, rows: Tensor) -> None:
         self.covariance += weighted_sum(rates, rows.square())
 
+    def _scales(self) -> Tensor:
+        """The square roots of the matrix's diagonal."""
+        return self.covariance.sqrt()
+
     def _deviations(self) -> Tensor:
-        return self.steps * self.covariance.sqrt()
+        return self.steps * self._scales()
+
+    def _test_convergence(self, latest: Tensor) -> None:
+        super()._test_convergence(latest)
+        # A run creeps, with ever smaller gains, when its step size keeps growing while the matrix shrinks.
+        self.finished |= (self.steps >= self.longest_steps * self._scales()).all(2)[:, 0]
 
     def state(self) -> dict[str, Tensor]:
         """The distribution and its evolution paths."""
-        paths = {"sigma_path": self.sigma_path, "covariance_path": self.covariance_path}
+        paths = {"sigma_path": self.sigma_path, "covariance_path": self.covariance_path, "unfilled": self.unfilled}
         return super().state() | paths | {"covariance": self.covariance}
