@@ -18,10 +18,11 @@ import evolab
 from benchmarks.measure import Measurement, timed
 from evolab.data.splits import hold_out
 from evolab.learners.registry import declaration_of
+from evolab.learners.tuning.search_space import SearchSpace
 from evolab.nets.monitor import Monitor
 
-METHODS, SEEDS = ("genetic", "tpe", "random"), 8
-SETTINGS, EPOCHS, HELD_OUT = 36, 18, 0.25
+METHODS, SEEDS = ("genetic", "tpe", "random"), 6
+SETTINGS, EPOCHS, HELD_OUT = 27, 18, 0.25
 SPACE = declaration_of("cnn").space | {"width": {"low": 8, "high": 32, "log": True}}
 CNN = evolab.learner("cnn", epochs=EPOCHS, flip=True, device="cpu")
 
@@ -47,6 +48,8 @@ def optuna_search(images: np.ndarray, labels: np.ndarray, seed: int) -> Iterator
     train, held_out = hold_out(labels, None, HELD_OUT, seed)
     pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=EPOCHS // 9, reduction_factor=3)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed), pruner=pruner)
+    space = SearchSpace(SPACE)
+    study.enqueue_trial(space.point(space.start))  # where `tuned` starts too
     operations = seconds = 0.0
 
     def objective(trial: optuna.Trial) -> float:

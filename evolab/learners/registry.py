@@ -53,15 +53,16 @@ _CNN = replace(
     _NETWORK,
     lineup=LineupPlace(40),
     tables=(shown.EPOCHS, shown.ENSEMBLE_SIZE),
+    # A search starts from the first value of each list and the middle of each range, which are about the defaults.
     space={
         "width": {"low": 16, "high": 64, "log": True},
-        "depth": {"low": 4, "high": 7},
-        "learning_rate": {"low": 0.001, "high": 0.02, "log": True},
-        "weight_decay": {"low": 0.005, "high": 0.5, "log": True},
-        "batch_size": {"low": 16, "high": 128, "log": True},
+        "depth": [4, 5, 6],
+        "learning_rate": {"low": 0.001, "high": 0.025, "log": True},
+        "weight_decay": {"low": 0.01, "high": 0.25, "log": True},
+        "batch_size": {"low": 32, "high": 128, "log": True},
         "label_smoothing": {"low": 0.0, "high": 0.2},
         "shift": {"low": 0, "high": 4},
-        "jitter": [0.0, 0.15, 0.3],
+        "jitter": [0.0, 0.2],
     },
     space_suits=({"architecture": (None,), "recipe": (None,)},),
 )

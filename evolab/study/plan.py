@@ -16,7 +16,7 @@ from evolab.study.definition.resolving import blaming
 from evolab.study.definition.schema import Study
 from evolab.study.definition.specs import Spec, shell
 from evolab.study.identity.revisions import Method, method_of
-from evolab.study.identity.sources import code_of, named_files, versions
+from evolab.study.identity.sources import Code, code_of, named_files, versions
 from evolab.study.joining import Agenda, Join
 from evolab.study.limits import check_limits
 from evolab.study.protocols.layout import Split, Splits
@@ -67,6 +67,7 @@ class Planner:
         self.defaults: dict[str, Any] = {"device": device, "n_jobs": study.threads}
         self._methods: dict[str, Method] = {}
         self._identities: dict[str, str] = {}
+        self._sources: dict[str, tuple[Code, Method]] = {}
         self._joins: dict[str, Join] = {}
         self._trials = self._bytes = 0
         self._memory = process_memory()
@@ -153,13 +154,20 @@ class Planner:
     def _identity(self, spec: Spec) -> str:
         known = digest(spec)
         if known not in self._identities:
-            code = code_of(spec)
-            self._methods[known] = method_of(spec)
+            code, self._methods[known] = self._source(spec)
             uses_torch = "torch" in code.libraries or any(declared(part.kind).uses_torch for part in spec.walk())
             defaults = self.defaults if uses_torch else self.defaults | {"device": None}
             files = list(named_files(spec).values())
             self._identities[known] = digest([known, code.digest, versions(code.libraries), files, defaults])
         return self._identities[known]
+
+    def _source(self, spec: Spec) -> tuple[Code, Method]:
+        """Numbers name no code, so the candidates of a search read their source files once."""
+        others = {name: value for name, value in spec.parameters.items() if not isinstance(value, int | float)}
+        known = digest(replace(spec, parameters=others))
+        if known not in self._sources:
+            self._sources[known] = code_of(spec), method_of(spec)
+        return self._sources[known]
 
 
 def _same_rows(one: Task, other: Task) -> bool:

@@ -43,6 +43,11 @@ class SearchSpace:
         """The number of its settings, which may be infinite."""
         return math.prod(map(_count, self.dimensions.values()))
 
+    @property
+    def start(self) -> Genome:
+        """The first value of each list, and the middle of each range."""
+        return tuple(0.5 if isinstance(values, dict) else landmarks(values)[0] for _, values in self.ordered)
+
     def point(self, genome: Genome) -> Point:
         """The setting that `genome` stands for."""
         return {name: value_of(values, gene) for (name, values), gene in zip(self.ordered, genome, strict=True)}

@@ -203,9 +203,11 @@ class Tuned(Composite):
         genomes, offers = [candidate.genome for candidate in ranked], proposals.drawn(space, stream)
         if self.method == "grid":
             offers = proposals.gridded(space)
-        elif genomes and self.method == "genetic":
+        elif not genomes:
+            offers = chain([space.start], offers)
+        elif self.method == "genetic":
             offers = proposals.bred(genomes[: max(self.ensemble, size // 2)], stream)
-        elif genomes and self.method == "tpe":
+        elif self.method == "tpe":
             offers = proposals.modelled(space, genomes, stream)
         # In a small space a method repeats itself, and random draws fill the generation.
         known, entrants = {repr(candidate.point) for candidate in ranked}, []

@@ -17,7 +17,9 @@ from evolab.learners.declaration import Declaration
 from evolab.learners.registry import declaration_of
 from evolab.learners.trees.forest import RandomForest
 from evolab.learners.tuning.grid import cv_results
+from evolab.learners.tuning.search_space import SearchSpace
 from evolab.models.export import export_onnx
+from evolab.nets.recipes import RECIPES
 from evolab.nets.size import Size
 
 TABLE, LABELS = (part[:400] for part in load_digits(return_X_y=True))
@@ -138,6 +140,13 @@ def test_a_third_go_on_to_train_three_times_as_long_and_all_of_it_is_counted(met
     assert table["kept_as_member"].index("1") == model.best_index_
 
 
+def test_a_search_of_a_cnn_starts_from_its_defaults():
+    space, recipe = SearchSpace(declaration_of("cnn").space), RECIPES["modern"].for_data(1600)
+    defaults = {"width": 32, "depth": 4} | vars(recipe) | vars(recipe.augmentation)
+    assert space.point(space.start) == pytest.approx({name: defaults[name] for name in space.dimensions})
+    assert searched(space={"x": UNIT, "y": [0.9, 0.1]}).cv_results_["params"][0] == {"x": 0.5, "y": 0.9}
+
+
 def test_rungs_are_left_out_until_the_last_has_more_places_than_the_ensemble():
     searched(budget=27, ensemble=3)
     assert Counter(fit["passes"] for fit, _, _ in Dial.fits[:-3]) == {6: 27, 18: 9}
@@ -148,7 +157,7 @@ def test_a_method_that_learns_from_results_comes_closer_than_random_draws(method
     def losses(method):
         settings = {"space": {"x": UNIT, "y": UNIT}, "budget": 40, "rungs": 1, "objective": "log_loss"}
         found = [searched(method=method, random_state=seed, **settings).cv_results_ for seed in range(3)]
-        return -np.mean([results["mean_test_score"][-10:] for results in found])
+        return -np.mean([np.sort(results["mean_test_score"])[-10:] for results in found])
 
     assert losses(method) < 0.8 * losses("random")
 
