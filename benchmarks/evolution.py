@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import mean
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -49,7 +50,9 @@ def rates(genes: int) -> tuple[float, float]:
 
 def with_evotorch(hidden: Tensor, labels: Tensor, job: Job, generations: int) -> float:
     os.environ.setdefault("EVOTORCH_VERBOSE_LEVEL", "0")
-    from evotorch import Problem, SolutionBatch
+    # EvoTorch scripts two one-line functions as it is imported, and torch 2.16 has no TorchScript.
+    with patch.object(torch.jit, "script", lambda function: function, create=True):
+        from evotorch import Problem, SolutionBatch
     from evotorch.algorithms import GeneticAlgorithm
     from evotorch.operators import CopyingOperator
 
