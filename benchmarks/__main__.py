@@ -14,6 +14,7 @@ JOBS = (
     "evolution",
     "bbob",
     "mlp",
+    "neuroevolution",
     "trees",
     "cnn",
     "cifar",

@@ -123,6 +123,8 @@ def others() -> dict[str, Any]:
         "mlp.backbone": mlp(features="resnet", size=None),
         "mlp.table": mlp(steps=10),
         "es_mlp": mlp("es_mlp", generations=3, mu=6, offspring=4, activation="tanh"),
+        "neuroevolution.mlp": learner("neuroevolution", size=6, hidden=4, generations=30),
+        "neuroevolution.small": learner("neuroevolution", architecture="small", width=2, size=16, generations=60),
         "random_forest.pixels": forest(),
         "random_forest.pooled": forest(features="pooled", min_samples_leaf=4, class_weight="balanced"),
         "random_forest.backbone": forest(features="vit", size=48),

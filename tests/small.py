@@ -8,6 +8,7 @@ CNN = {"width": 4, "epochs": 6, "batch_size": 10, "learning_rate": 0.02}
 SMALL = {
     "mlp": {"steps": 60, "init": "glorot", "learning_rate": 1.0},
     "es_mlp": {"steps": 60, "learning_rate": 1.0, "generations": 5, "mu": 20, "offspring": 10},
+    "neuroevolution": {"hidden": 8, "size": 8, "generations": 40},
     "random_forest": {"grid": {"n_estimators": [3, 6], "max_depth": [2, None]}, "folds": 2, "n_jobs": 1},
     "xgboost": {"n_estimators": 8, "size": 8, "min_child_weight": 0.1, "colsample_bytree": 1.0, "n_jobs": 1},
     "cnn": CNN,

@@ -15,6 +15,7 @@ PARTS = {
         "random": "evolab.evolve.strategies.random_search:RandomSearch",
         "snes": "evolab.evolve.strategies.snes:SNES",
         "pgpe": "evolab.evolve.strategies.pgpe:PGPE",
+        "openai_es": "evolab.evolve.strategies.openai_es:OpenAIES",
         "cem": "evolab.evolve.strategies.cem:CEM",
         "cmaes": "evolab.evolve.strategies.cmaes:CMAES",
         "sep_cmaes": "evolab.evolve.strategies.sep_cmaes:SeparableCMAES",

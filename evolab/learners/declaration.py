@@ -156,8 +156,8 @@ class Declaration:
             learner then has the method `batchable_search`, as `es_mlp` does.
         size_parameter (default None): The whole-number parameter that `match` changes to reach a number of
             parameters. The learner then has the method `planned_size`.
-        compute_parameter (default None): The same for reaching an amount of training compute, which must grow in
-            proportion to it.
+        compute_parameter (default None): The same for reaching an amount of training compute, which must grow
+            linearly with it.
         budget_parameter (default None): The parameter that counts passes over the data, which `compare` sets to 60, or
             to fewer to keep its time budget, unless the user sets it. A search lowers it to stop poor settings early.
         space (default None): The space that `tune` searches if it is given none.

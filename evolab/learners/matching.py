@@ -24,5 +24,6 @@ def closest_size(planned: Callable[[int], Size], start: int, target: Size) -> in
 
 def closest_compute(planned: Callable[[int], Size], least: int, target: Size) -> int:
     """The value, such as a number of epochs, whose `planned` training operations are closest to the target's."""
-    each = planned(least).training_operations / least
-    return max(least, round(target.training_operations / each))
+    # Some work, such as a search's first sample, is done once whatever the value.
+    low, high = (planned(value).training_operations for value in (least, 2 * least))
+    return max(least, round(least + least * (target.training_operations - low) / (high - low)))

@@ -36,6 +36,7 @@ _MLP = Declaration(uses_torch=True, backbone=_FEATURES, tables=(shown.STEPS,))
 _ES_MLP = replace(
     _MLP, batches_on="cuda", lineup=LineupPlace(30, image_parameters=_ON_BACKBONE), tables=(shown.SEARCH, shown.STEPS)
 )
+_EVOLVED_NETWORK = replace(_MLP, compute_parameter="generations", tables=(shown.SEARCH, shown.GENERATIONS))
 _SEARCHED = (shown.TUNING, shown.GRID)
 _TUNED = Declaration(tables=(*_SEARCHED, shown.ENSEMBLE_SIZE, shown.MEMBERS))
 _TREES = Declaration(backbone=_FEATURES, tables=(*_SEARCHED, shown.IMPORTANCE))
@@ -86,6 +87,9 @@ _EVOLVED = Declaration(members="mixed", tables=(*_VOTING.tables, shown.PARETO))
 LEARNERS = {
     "mlp": _own("mlp.mlp:MLP", "multilayer perceptron on pooled pixels", _MLP),
     "es_mlp": _own("mlp.es_mlp:EvolvedMLP", "the same, from evolved starting weights", _ES_MLP, revision=2),
+    "neuroevolution": _own(
+        "neuroevolution.evolved_network:EvolvedNetwork", "any network, with all its weights evolved", _EVOLVED_NETWORK
+    ),
     "random_forest": _own("trees.forest:RandomForest", "random forest with a grid search", _FOREST),
     "xgboost": _own("trees.boosted_trees:XGBoost", "boosted trees with early stopping", _XGBOOST),
     "cnn": _own("networks.cnn:CNN", "convolutional network, trained from scratch", _CNN),

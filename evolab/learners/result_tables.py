@@ -3,7 +3,7 @@
 from evolab.learners.declaration import Axis, Plot, ResultTable
 
 # These two mean the same for every learner that leaves them.
-TRAINING = "training"  # a row for each "epoch" or "step", with "train_accuracy", "seconds" and the like
+TRAINING = "training"  # a row for each "epoch", "step" or "generation", with "train_accuracy", "seconds" and the like
 INPUT = "input"  # one row, with the "height" and "width" at which the images were read, and the share of "flips"
 
 TEST_ACCURACY = Axis("test_accuracy", "Test accuracy", "Balanced test accuracy")
@@ -17,6 +17,9 @@ EVALUATIONS, BEST_LOSS = Axis("evaluations", "Evaluations"), Axis("best_loss", "
 
 _SEARCH = Plot("search", "Convergence of the search", EVALUATIONS, (BEST_LOSS,))
 _STEPS = Plot("steps", "Gradient descent, by step", Axis("step", "Step"), (TEST_ACCURACY, TRAIN_LOSS))
+_GENERATIONS = Plot(
+    "generations", "Evolved networks, by generation", Axis("generation", "Generation"), (TEST_ACCURACY, TRAIN_ACCURACY)
+)
 _EPOCHS = Plot(
     "epochs", "Training by epoch", Axis("epoch", "Epoch"), (TEST_ACCURACY, TRAIN_ACCURACY, TEST_LOSS, TRAIN_LOSS)
 )
@@ -28,6 +31,7 @@ _PIXELS = Plot("importance", "feature importance of each pixel", kind="pixels")
 
 SEARCH = ResultTable("search", plot=_SEARCH, order=1)
 STEPS = ResultTable(TRAINING, plot=_STEPS, order=2)
+GENERATIONS = ResultTable(TRAINING, plot=_GENERATIONS, order=2)
 EPOCHS = ResultTable(TRAINING, plot=_EPOCHS, order=3)
 ENSEMBLE_SIZE = ResultTable("ensemble_size", plot=_SIZES, order=4)
 EARLY_EXIT = ResultTable("early_exit", plot=_EXITS, order=5)

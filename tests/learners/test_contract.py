@@ -26,6 +26,7 @@ FOREST = evolab.learner("random_forest", n_estimators=3, n_jobs=1)
     [
         evolab.learner("mlp", steps=100, learning_rate=0.5),
         evolab.learner("es_mlp", steps=100, learning_rate=0.5, generations=2, mu=6, offspring=4),
+        evolab.learner("neuroevolution", hidden=8, generations=60, offspring=8),
         FOREST,
         evolab.learner("xgboost", n_estimators=6, colsample_bytree=1.0, n_jobs=1),
         evolab.learner("sklearn.naive_bayes:GaussianNB"),
@@ -71,7 +72,7 @@ def test_learners_work_in_pipelines_and_searches(stripes):
     assert search.best_params_ == {"steps": 60}
 
 
-@pytest.mark.parametrize("kind", ["random_forest", "xgboost", "mlp"])
+@pytest.mark.parametrize("kind", ["random_forest", "xgboost", "mlp", "neuroevolution"])
 @pytest.mark.parametrize("features", ["pixels", "pooled", "backbone"])
 def test_trees_and_mlps_take_each_kind_of_features(kind, features, stripes, tiny_backbone):
     images, labels = stripes

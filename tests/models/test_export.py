@@ -52,8 +52,9 @@ def test_a_program_that_follows_the_stored_recipe_gets_the_pixels_of_predict(pro
 
 def test_a_vote_of_networks_runs_the_same_in_onnxruntime(stripes, tiny_backbone, tmp_path):
     images, labels = stripes
-    members = [small("cnn"), small("es_mlp"), small("transfer", tiny_backbone)]
-    model = evolab.learner("voting", members=members, weights=[3, 2, 1], random_state=0).fit(images, labels)
+    members = [small("cnn"), small("es_mlp"), small("transfer", tiny_backbone), small("neuroevolution")]
+    members.append(evolab.learner("neuroevolution", architecture="small", width=2, generations=3))
+    model = evolab.learner("voting", members=members, weights=[3, 2, 1, 2, 2], random_state=0).fit(images, labels)
     export_onnx(model, tmp_path / "m.onnx")
     np.testing.assert_allclose(run(tmp_path / "m.onnx", images), model.predict_proba(images), atol=1e-4)
     metadata = onnxruntime.InferenceSession(tmp_path / "m.onnx").get_modelmeta().custom_metadata_map

@@ -107,6 +107,14 @@ class Gaussian(Strategy):
         return {name: getattr(self, name) for name in names}
 
 
+class Mirrored(Gaussian):
+    """Draws its noise in mirrored pairs. An odd evaluation that is left over goes to the centre."""
+
+    def _noise(self) -> Tensor:
+        half = self.random.normal(self.count // 2, self.genes)
+        return torch.cat([half, -half, torch.zeros_like(half[:, : self.count % 2])], 1)
+
+
 def weighted_sum(weights: Tensor, rows: Tensor) -> Tensor:
     """(runs, 1, count) and (runs, count, genes) to (runs, 1, genes)."""
     return (weights.mT * rows).sum(1, keepdim=True)  # a matrix product rounds otherwise for one run than for several

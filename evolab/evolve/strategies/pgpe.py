@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evolab.evolve.strategies.gaussian import Gaussian, limited, weighted_sum
+from evolab.evolve.strategies.gaussian import Mirrored, limited, weighted_sum
 from evolab.evolve.strategy import Opening
 
 MOMENTUM, STEP_RATE = 0.9, 0.1
 
 
-class PGPE(Gaussian):
-    """Estimates a gradient from mirrored pairs of samples. An odd evaluation that is left over goes to the centre."""
+class PGPE(Mirrored):
+    """Estimates a gradient from mirrored pairs of samples."""
 
     def __init__(self, opening: Opening) -> None:
         super().__init__(opening)
@@ -27,10 +27,6 @@ class PGPE(Gaussian):
     def defaults(cls, genes: int) -> dict[str, Any]:
         """A short first step, since it also sets the speed for the whole search."""
         return {"offspring": 200, "step_size": 0.1}
-
-    def _noise(self) -> Tensor:
-        half = self.random.normal(self.pairs, self.genes)
-        return torch.cat([half, -half, torch.zeros_like(half[:, : self.count % 2])], 1)
 
     def _update(self, order: Tensor) -> None:
         ahead, behind = self._by_rank(self.utilities, order)[..., : 2 * self.pairs].chunk(2, 2)

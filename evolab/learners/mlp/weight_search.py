@@ -10,7 +10,7 @@ from torch import Tensor
 from evolab.errors import InputError
 from evolab.evolve.objectives import LinearLoss, NetworkLoss
 from evolab.evolve.search import Result, Search
-from evolab.evolve.settings import GENERATIONS, MU, OFFSPRING, Settings
+from evolab.evolve.settings import GENERATIONS, MU, OFFSPRING, Completed, Settings
 from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
 from evolab.learners.mlp.perceptron import Perceptron
 from evolab.machine import process_memory
@@ -54,7 +54,8 @@ class WeightSearch:
         self.scales = [*scales[:-1], 1.0] if course.whole else [1.0]
         self.genes = sum(weight.numel() for weight in self.weights)
         self.settings = course.settings.completed(self.genes)
-        self._check_memory()
+        advice = "Lower mu, offspring or hidden, or use evolve = 'output'."
+        check_population_fits(self.genes, self.settings, self.weights[0].device, advice)
         self.generations = self._planned_generations()
         widths = [len(weight) for weight in self.weights]
         self.loss: LinearLoss | NetworkLoss
@@ -127,15 +128,15 @@ class WeightSearch:
             loss, start, settings, seed=seeds, spread=spreads, evaluations=budget, resample=resample, graph=True
         )
 
-    def _check_memory(self) -> None:
-        needed = 4 * self.genes * (3 * self.settings.mu + 5 * self.settings.offspring)
-        device = self.weights[0].device
-        memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else process_memory()
-        if needed > memory:
-            raise InputError(
-                f"Evolving {self.genes:,} weights needs about {needed / 1e9:.0f} GB, and there are {memory / 1e9:.0f}. "
-                "Lower mu, offspring or hidden, or use evolve = 'output'."
-            )
+
+def check_population_fits(genes: int, settings: Completed, device: torch.device, advice: str) -> None:
+    """Raise `InputError`, which ends with `advice`, if the candidates of a search would not fit into memory."""
+    needed = 4 * genes * (3 * settings.mu + 5 * settings.offspring)
+    memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else process_memory()
+    if needed > memory:
+        raise InputError(
+            f"Evolving {genes:,} weights needs about {needed / 1e9:.0f} GB, and there are {memory / 1e9:.0f}. {advice}"
+        )
 
 
 def _found_together(searches: Sequence[WeightSearch]) -> list[Tensors]:

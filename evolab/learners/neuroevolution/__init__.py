@@ -1,0 +1,1 @@
+"""Evolving all the weights of a network, with no gradient."""
