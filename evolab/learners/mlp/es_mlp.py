@@ -109,6 +109,14 @@ class EvolvedMLP(MLP):
         check_count("search_batch", self.search_batch, optional=True)
         self._settings()
 
+    def _fit(self, training: Training) -> None:
+        from evolab.learners.mlp.feature_rows import RowSampler
+
+        super()._fit(training)
+        if not RowSampler(len(training.labels), self.search_batch, (training.seed, SEARCH)).full:
+            # The best of many candidates on one mini-batch is partly luck, and more so in a larger population.
+            self.tables_["search"]["best_loss"][-1] = self.start_loss_
+
     def _settings(self) -> Settings:
         given = {setting.name: getattr(self, setting.name, None) for setting in fields(Settings)}
         return Settings(**PRESETS[self.preset] | {name: value for name, value in given.items() if value is not None})

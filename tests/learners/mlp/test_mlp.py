@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_wine
+from sklearn.metrics import log_loss
 from torch.nn.functional import cross_entropy
 
 from evolab.errors import InputError
@@ -124,6 +125,12 @@ def test_patience_shortens_the_search_and_its_table_still_lines_up_over_seeds(st
         assert model.size_.training_operations < whole.size_.training_operations / 4
         assert model.tables_["search"]["evaluations"] == whole.tables_["search"]["evaluations"]
         assert model.tables_["search"]["best_loss"][-1] == pytest.approx(model.start_loss_, rel=1e-4)
+
+
+def test_a_search_on_mini_batches_ends_at_its_real_loss_and_not_at_its_luckiest(stripes):
+    model = EvolvedMLP(steps=0, strategy="random", generations=3, search_batch=4, **FIXED).fit(*stripes)
+    *lucky, last = model.tables_["search"]["best_loss"]
+    assert max(lucky) < last == pytest.approx(log_loss(stripes[1], model.predict_proba(stripes[0])), rel=1e-4)
 
 
 @pytest.mark.parametrize("strategy", ["plus", "random", "cmaes", "pgpe"])
