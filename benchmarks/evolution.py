@@ -6,7 +6,6 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import mean
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from benchmarks.measure import Measurement, captures, devices, timed
 from evolab.evolve import Settings, minimize
+from evolab.evolve.evotorch_import import import_evotorch
 from evolab.evolve.objectives import LinearLoss
 
 PAPER = Settings().completed(genes=1260)
@@ -50,9 +50,8 @@ def rates(genes: int) -> tuple[float, float]:
 
 def with_evotorch(hidden: Tensor, labels: Tensor, job: Job, generations: int) -> float:
     os.environ.setdefault("EVOTORCH_VERBOSE_LEVEL", "0")
-    # EvoTorch scripts two one-line functions as it is imported, and torch 2.16 has no TorchScript.
-    with patch.object(torch.jit, "script", lambda function: function, create=True):
-        from evotorch import Problem, SolutionBatch
+    import_evotorch()
+    from evotorch import Problem, SolutionBatch
     from evotorch.algorithms import GeneticAlgorithm
     from evotorch.operators import CopyingOperator
 

@@ -103,6 +103,10 @@ class Strategy:
         """Which runs can gain no more, as booleans (runs,). They end or restart. None means there is no test."""
         return None
 
+    def centre(self) -> Tensor | None:
+        """Its own guess at each run's optimum, (runs, genes), which noisy losses mislead less than the best one."""
+        return None
+
     def state(self) -> dict[str, Tensor]:
         """The live tensors that one generation hands to the next."""
         raise InputError(f"{type(self).__name__} cannot be saved or resumed, because it does not define state(self).")

@@ -29,7 +29,7 @@ def terraces(x):
 
 
 def search(strategy, seed, genes=5, **settings):
-    settings = Settings(strategy, mu=5, offspring=6, patience=3, restarts=3, **settings)
+    settings = Settings(strategy, mu=5, offspring=8, patience=3, restarts=3, **settings)
     return Search(terraces, torch.full((genes,), 3.0, dtype=torch.float64), settings, seed=seed, evaluations=1200)
 
 

@@ -79,6 +79,7 @@ def stored(strategy, name):
 
 def test_a_released_state_resumes_to_the_result_that_it_had():
     assert stored("plus", "plus").run(5).result().loss.tolist() == pytest.approx([0.137475924029, 0.555509302816])
+    assert stored("pgpe", "pgpe").run(5).result().loss.tolist() == pytest.approx([0.278118138558, 1.670286589551])
 
 
 def test_the_state_of_a_replaced_strategy_is_refused():
@@ -146,3 +147,10 @@ def test_options_reach_a_strategy_that_is_named_by_its_path():
 def test_a_bad_strategy_or_option_is_refused_before_anything_runs(settings, message):
     with pytest.raises(InputError, match=message):
         Settings(**settings)
+
+
+@pytest.mark.parametrize("strategy", ["cmaes", "sep_cmaes", "snes", "openai_es", "pgpe", "cem"])
+def test_the_centre_of_a_distribution_moves_to_the_optimum(strategy):
+    search = Search(sphere, torch.zeros(3), Settings(strategy, mu=8, offspring=40), seed=[1, 2])
+    assert sphere(search.strategy.centre()).min() > 0.1
+    torch.testing.assert_close(search.run(150).strategy.centre(), torch.ones(2, 3), atol=0.1, rtol=0)

@@ -21,9 +21,10 @@ def small_population(genes: int) -> dict[str, Any]:
     return {"offspring": 4 + int(3 * math.log(genes)), "generations": min(1000 + 300 * genes, 30_000)}
 
 
-def limited(steps: Tensor, old: Tensor) -> Tensor:
-    """`steps`, changed from `old` by a fifth at most."""
-    return steps.clamp(0.8 * old, 1.2 * old)
+def elite_mean(opening: Opening) -> Tensor:
+    """The mean of the best quarter of each run's first sample, (runs, 1, genes)."""
+    elite = opening.losses.argsort(stable=True)[:, : max(1, int(ELITE * opening.sample.shape[1]))]
+    return torch.stack([own[best].mean(0, keepdim=True) for own, best in zip(opening.sample, elite, strict=True)])
 
 
 class Gaussian(Strategy):
@@ -41,8 +42,7 @@ class Gaussian(Strategy):
         sample = opening.sample
         self.random, self.noisy, self.dtype = opening.random, opening.noisy, sample.dtype
         self.count, self.genes = opening.evaluations, sample.shape[2]
-        elite = opening.losses.argsort(stable=True)[:, : max(1, int(ELITE * sample.shape[1]))]
-        self.mean = torch.stack([own[best].mean(0, keepdim=True) for own, best in zip(sample, elite, strict=True)])
+        self.mean = elite_mean(opening)
         if self.precision and not sample.is_mps:  # Apple's GPUs have no float64
             self.mean = self.mean.to(self.precision)
         self.steps = opening.first_steps.to(self.mean).abs().expand_as(self.mean).clone()
@@ -101,18 +101,14 @@ class Gaussian(Strategy):
         """Which runs have converged. Losses on a changing objective cannot tell."""
         return None if self.noisy else self.finished
 
+    def centre(self) -> Tensor:
+        """The mean of each run's distribution."""
+        return self.mean[:, 0].to(self.dtype)
+
     def state(self) -> dict[str, Tensor]:
         """The distribution, and what the test of convergence remembers."""
         names = ("mean", "steps", "best", "record", "record_for", "level", "level_for", "finished")
         return {name: getattr(self, name) for name in names}
-
-
-class Mirrored(Gaussian):
-    """Draws its noise in mirrored pairs. An odd evaluation that is left over goes to the centre."""
-
-    def _noise(self) -> Tensor:
-        half = self.random.normal(self.count // 2, self.genes)
-        return torch.cat([half, -half, torch.zeros_like(half[:, : self.count % 2])], 1)
 
 
 def weighted_sum(weights: Tensor, rows: Tensor) -> Tensor:

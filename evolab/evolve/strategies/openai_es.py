@@ -8,7 +8,7 @@ from torch import Tensor
 # The optimiser classes import torch's compiler, which takes longer than a small search; their functions do not.
 from torch.optim.adam import adam
 
-from evolab.evolve.strategies.gaussian import Mirrored, weighted_sum
+from evolab.evolve.strategies.gaussian import Gaussian, weighted_sum
 from evolab.evolve.strategy import Opening
 from evolab.parameters import check_count, check_number
 
@@ -37,8 +37,8 @@ class MovingMean:
         return {"mean": self.mean, "slopes": self.slopes, "squares": self.squares, "moves": self.moves}
 
 
-class OpenAIES(Mirrored):
-    """Estimates the slope from the ranks of mirrored pairs.
+class OpenAIES(Gaussian):
+    """Estimates the slope from the ranks of mirrored pairs. An odd evaluation that is left over goes to the centre.
 
     Parameters:
         opening: The scored first sample.
@@ -59,6 +59,10 @@ class OpenAIES(Mirrored):
     def defaults(cls, genes: int) -> dict[str, Any]:
         """A short step, since it stays the same for the whole search."""
         return {"offspring": 128, "step_size": 0.1}
+
+    def _noise(self) -> Tensor:
+        half = self.random.normal(self.count // 2, self.genes)
+        return torch.cat([half, -half, torch.zeros_like(half[:, : self.count % 2])], 1)
 
     def _update(self, order: Tensor) -> None:
         self.moving.move(weighted_sum(self._by_rank(self.utilities, order), self.noise), self.generation)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from evolab.evolve.search import Search
 from evolab.evolve.settings import Settings
-from evolab.evolve.strategies.gaussian import Gaussian
 from evolab.evolve.strategies.openai_es import MovingMean
 from evolab.evolve.strategy import copy_state
 from evolab.learners.mlp.feature_rows import RowSampler
@@ -149,9 +148,10 @@ class CandidateEvolver(Evolver):
         return self.search.evaluations
 
     def answer(self) -> Tensor:
-        """The best candidate. On changing batches that is mostly the luckiest, so a distribution gives its mean."""
+        """The best candidate. On changing batches that is mostly the luckiest, so a strategy's centre goes first."""
         strategy = self.search.strategy
-        return strategy.mean[0, 0] if isinstance(strategy, Gaussian) and not self.batches.full else self.search.best[0]
+        centre = strategy.centre() if strategy and not self.batches.full else None
+        return (self.search.best if centre is None else centre)[0]
 
     def state(self) -> dict[str, Tensor]:
         """The state of the search."""

@@ -14,7 +14,7 @@ DISTRIBUTIONS = {
     "sklearn": ["scikit-learn"],
     "PIL": ["pillow"],
     "xgboost": ["xgboost", "xgboost-cpu"],
-    **{name: [name] for name in ("numpy", "scipy", "torch", "torchvision", "timm", "deap", "optuna")},
+    **{name: [name] for name in ("numpy", "scipy", "torch", "torchvision", "timm", "deap", "evotorch", "optuna")},
 }
 TORCH_LIBRARIES = ("torch", "torchvision", "timm")
 
