@@ -19,6 +19,7 @@ import evolab
 from benchmarks.measure import Measurement, timed
 from evolab.fingerprints import digest
 from evolab.report.analysis import SCHEMES
+from evolab.report.data_rules import REVISIONS
 from evolab.report.diff.gate import judge
 from evolab.report.diff.pairing import Pair, Tested, pair_up
 from evolab.report.diff.row_map import RowMap
@@ -84,7 +85,7 @@ def fitted(cut: Cut, added: int, learner: Setup, split: Split) -> Outcomes:
     """One trial, from the store if it is there."""
     (images, labels), (kind, settings) = cut.rows(added), learner
     rows = [digest(own.tobytes()) for own in (split.train, split.test)]
-    key, store = digest(["gate", cut.dataset, SIDE, kind, settings, rows, split.seed]), Store()
+    key, store = digest(["gate", cut.dataset, SIDE, kind, settings, rows, split.seed, REVISIONS]), Store()
     trial = store.get(key)
     if trial is None:
         model = evolab.learner(kind, **settings).set_params(random_state=split.seed)

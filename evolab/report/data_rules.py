@@ -22,7 +22,7 @@ from evolab.study.definition.schema import Study
 from evolab.study.protocols.splitting import make_splits
 
 GROUPING, MIRRORING = "grouping", "mirroring"
-REVISIONS = {GROUPING: 2, MIRRORING: 2}
+REVISIONS = {GROUPING: 2, MIRRORING: 3}
 SPLITS_TRIED = 10
 
 

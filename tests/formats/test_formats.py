@@ -26,7 +26,9 @@ RICH = ["1/first", "1/last", "2"]  # one study, whose data ships with evolab
 
 
 @pytest.fixture
-def stored(request, project):
+def stored(request, project, monkeypatch):
+    # These networks trained with flips. Today's rule would not, which puts a report out of date in any format.
+    monkeypatch.setattr("evolab.report.data_rules._remirrored", lambda *arguments: "")
     shutil.copy(HERE / request.param / "study.toml", project)
     Path("data.npz").unlink()
     return Path(shutil.copytree(HERE / request.param / "report", "report"))

@@ -28,7 +28,7 @@ from evolab.study.identity.sources import versions
 from evolab.study.inputs import load_inputs
 from evolab.study.protocols.splitting import make_splits
 from evolab.study.runner import Run
-from tests.learners.networks.test_mirroring import arrows
+from tests.learners.networks.test_mirroring import arrows, digits, patches
 
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded.json"
@@ -59,6 +59,8 @@ def test_a_seeded_fit_changes_only_with_its_revision(name, project, in_process, 
     shutil.copytree(tiny_backbone, "backbone")
     monkeypatch.setattr("evolab.backbones.frozen.has_bfloat16", lambda device: False)
     monkeypatch.setattr("evolab.nets.step.gains_from_bfloat16", lambda module, device: False)
+    # The test for mirroring has a revision of its own.
+    monkeypatch.setattr("evolab.learners.networks.network.mirroring_keeps_labels", lambda *arguments: True)
     changes = []
     if name.startswith(BALANCING):
         data = evolab.load("fashion_sample", per_class=24, size=16)
@@ -115,5 +117,6 @@ def test_the_grouping_changes_only_with_its_revision():
 def test_the_mirroring_changes_only_with_its_revision():
     clothes = evolab.load("fashion_sample", per_class=20)
     sets = [arrows(10), arrows(100), arrows(100, (0, 1)), (clothes.images, clothes.labels)]
+    sets += [make(each) for make in (digits, patches) for each in (1, 5, 20)]
     found = [mirroring_keeps_labels(images, labels, None) for images, labels in sets]
     hold(MIRRORING, {MIRRORING: REVISIONS[MIRRORING]}, found, lambda old: old == found)

@@ -49,7 +49,7 @@ class CNN(NetworkLearner):
         jitter (default None): Their brightness, contrast and saturation vary by up to this share. None takes the
             recipe's.
         flip (default None): Whether to mirror half of the training images. None follows the recipe, unless a test of
-            the training images shows that mirroring changes their labels.
+            the training images finds that mirroring may change their labels.
         flip_average (default False): Predict the mean over an image and its mirror image, at twice the operations.
         mixed_precision (default True): Train in bfloat16 where that is faster. Predictions are always float32.
         device (default 'auto'): "cpu", "cuda" or "mps"; "auto" takes a GPU if there is one.

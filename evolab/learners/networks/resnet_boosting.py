@@ -54,7 +54,7 @@ class ResNetBoosting(NetworkLearner):
         batch_size (default None): The number of images in a step. None takes the recipe's.
         learning_rate (default None): The highest rate of the schedule. None takes the recipe's.
         flip (default None): Whether to mirror half of the training images. None follows the recipe, unless a test of
-            the training images shows that mirroring changes their labels.
+            the training images finds that mirroring may change their labels.
         flip_average (default False): Predict the mean over an image and its mirror image, at twice the operations.
         mixed_precision (default True): Train in bfloat16 where that is faster. Predictions are always float32.
         device (default 'auto'): "cpu", "cuda" or "mps"; "auto" takes a GPU if there is one.

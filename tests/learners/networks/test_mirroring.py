@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from sklearn.datasets import load_digits, load_sample_images
 
 import evolab
+from benchmarks.mirroring import drawn
 from evolab.data.mirroring import mirroring_keeps_labels
 from evolab.report import data_rules
 from tests.small import write_study
@@ -18,8 +20,23 @@ def arrows(count, step=(1, 0)):
         tip = centre + 8 * along
         for end in (centre - 8 * along, tip - 6 * (along + along[::-1]), tip - 6 * (along - along[::-1])):
             draw.line([*tip.tolist(), *end.tolist()], colour, 2)
-        images.append(np.flip(picture, step[0]) if row % 2 else np.asarray(picture))
+        image = np.flip(picture, step[1]) if row % 4 > 1 else np.asarray(picture)  # Pillow draws lopsided lines
+        images.append(np.flip(image, step[0]) if row % 2 else image)
     return np.stack(images), np.arange(count) % 2
+
+
+def digits(each, classes=range(10)):
+    data = load_digits()
+    rows = np.concatenate([np.flatnonzero(data.target == label)[:each] for label in classes])
+    return (15 * data.images[rows, ..., None]).astype(np.uint8), data.target[rows]
+
+
+def patches(each):
+    """Squares from a photo of a temple and from one of a flower."""
+    corners = np.random.default_rng(0).integers(0, (363, 576), (each, 2))
+    photos = load_sample_images().images
+    images = [photo[top : top + 64 : 2, left : left + 64 : 2] for photo in photos for top, left in corners]
+    return np.stack(images), np.repeat([0, 1], each)
 
 
 def test_left_and_right_arrows_may_not_be_mirrored_but_up_and_down_ones_and_clothes_may():
@@ -37,11 +54,48 @@ def test_one_pair_of_mirror_classes_among_many_is_enough():
     assert not mirroring_keeps_labels(images, labels, None)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 40, 3), (9, 9, 1)])
-def test_blank_or_tiny_images_and_a_single_group_decide_nothing(shape):
-    images, labels = np.zeros((12, *shape), np.uint8), np.arange(12) % 2
-    assert mirroring_keeps_labels(images, labels, None)
-    assert mirroring_keeps_labels(*arrows(40), np.zeros(40))
+@pytest.mark.parametrize("each", [5, 10, 20, 50])
+def test_digits_letters_and_arrows_are_never_mirrored_and_patches_of_photos_are(each):
+    grey = np.full((1, 32, 32, 3), 128, np.uint8)
+    images, labels = drawn("acefk", grey)
+    assert not mirroring_keeps_labels(images[: 5 * each], labels[: 5 * each], None)
+    assert not mirroring_keeps_labels(*digits(each), None)
+    assert not mirroring_keeps_labels(*digits(each, classes=range(0, 10, 2)), None)
+    assert not mirroring_keeps_labels(*arrows(2 * each), None)
+    assert mirroring_keeps_labels(*patches(each), None)
+
+
+def test_a_few_arrows_show_in_front_of_photos():
+    images, labels = drawn("<>", patches(50)[0])
+    assert not mirroring_keeps_labels(images[:20], labels[:20], None)
+
+
+def test_copies_of_a_photo_do_not_make_its_class_face_one_way():
+    images, labels = (np.repeat(part, 4, axis=0) for part in patches(10))
+    assert mirroring_keeps_labels(images, labels, np.repeat([f"photo {number}" for number in range(20)], 4))
+    assert not mirroring_keeps_labels(images, labels, None)
+
+
+def test_digits_by_three_writers_are_not_mirrored():
+    images, labels = digits(6)
+    assert not mirroring_keeps_labels(images, labels, np.arange(60) % 3)
+
+
+def test_what_cannot_be_tested_is_not_mirrored():
+    assert not mirroring_keeps_labels(*arrows(6), None)
+    assert not mirroring_keeps_labels(*digits(1), None)
+    assert not mirroring_keeps_labels(*arrows(40), np.zeros(40))
+    assert not mirroring_keeps_labels(np.zeros((12, 1, 40, 1), np.uint8), np.arange(12) % 2, None)
+
+
+def test_more_classes_than_tested_rows_can_still_be_mirrored():
+    assert mirroring_keeps_labels(np.zeros((3200, 4, 4, 1), np.uint8), np.arange(3200) // 2, None)
+
+
+def test_symmetric_and_blank_images_may_be_mirrored():
+    images, labels = digits(5)
+    assert mirroring_keeps_labels(np.maximum(images, images[:, :, ::-1]), labels, None)
+    assert mirroring_keeps_labels(np.zeros((12, 2, 40, 3), np.uint8), np.arange(12) % 2, None)
 
 
 def test_the_default_cnn_learns_arrows_and_flip_overrules_it():
