@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from evolab.models.archive import load_model, save_model
     from evolab.models.evaluation import evaluate
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["InputError", "compare", "evaluate", "learner", "load", "load_model", "run", "save_model"]
 
 # Imported on first use, so that `evolab --help` starts at once.
