@@ -166,7 +166,7 @@ class EvolvedNetwork(Learner):
 
     def _generations(self, evolver: "Evolver") -> int:
         if self.evaluations is not None:
-            check_count("evaluations", self.evaluations, least=evolver.first)
+            check_count("evaluations", self.evaluations, least=evolver.first + evolver.each)
             within = (self.evaluations - evolver.first) // evolver.each
             return within if self.generations is None else min(within, self.generations)
         if self.generations is not None:

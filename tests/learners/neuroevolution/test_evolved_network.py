@@ -200,7 +200,7 @@ def test_the_default_budget_follows_the_data_up_to_a_limit():
         ({"architecture": "small", "hidden": 7}, "Leave hidden out"),
         ({"options": {"learning_rat": 1}}, "Did you mean 'learning_rate'"),
         ({"options": {"learning_rate": -1}}, "learning_rate must be a number"),
-        ({"strategy": "plus", "evaluations": 10}, "evaluations must be a whole number of at least 500"),
+        ({"strategy": "plus", "evaluations": 10}, "evaluations must be a whole number of at least 700"),
     ],
 )
 def test_bad_settings_are_refused(settings, message, stripes):
