@@ -58,6 +58,7 @@ class Peer:
     sigma: float = 0.01
     rate: float = 0.003
     rows: int = 128
+    anneal: int = 400  # generations over which the rate falls to a tenth
 
 
 TUNED = Peer(population=128, sigma=0.0025, rate=0.006, rows=512)
@@ -71,9 +72,8 @@ def evosax_curve(data: Data, peer: Peer, clock: Callable[[], float]) -> Iterator
 
     train, test = data.tables()
     first = [parameter.detach().numpy().T.copy() for parameter in network().parameters()]
-    search = Open_ES(
-        peer.population, first, optimizer=optax.adam(peer.rate), std_schedule=optax.constant_schedule(peer.sigma)
-    )
+    optimizer = optax.adam(optax.linear_schedule(peer.rate, peer.rate / 10, peer.anneal))
+    search = Open_ES(peer.population, first, optimizer=optimizer, std_schedule=optax.constant_schedule(peer.sigma))
 
     def logits(weights, inputs):
         return jax.nn.relu(inputs @ weights[0] + weights[1]) @ weights[2] + weights[3]
@@ -182,7 +182,7 @@ def tune_evosax(data: Data) -> None:
             print(f"{peer}: {scores[peer]:.2%}", flush=True)
         return scores[peer]
 
-    for name in ("rate", "population", "rows", "sigma", "rate"):
+    for name in ("rate", "population", "rows", "sigma", "anneal", "rate"):
         for factor in (0.5, 2):
             while True:
                 value = getattr(best, name)
