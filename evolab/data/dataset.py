@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 PixelRange = tuple[int, int]
 """The values that become black and white, in pictures of more than 8 bits."""
 FULL_RANGE = (0, 65535)
+HASH = "<u8"  # the head of a digest, where all of it would take too much room
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Dataset:
     split: np.ndarray | None = field(default=None, repr=False)
     groups: np.ndarray | None = field(default=None, repr=False)
     grouped_by: str = ""  # completes "N images were grouped because ..."; "" without `groups`
+    group_hashes: np.ndarray | None = field(default=None, repr=False)  # (N,), the `text_hashes` of the groups' ids
     lots: np.ndarray | None = field(default=None, repr=False)  # uint32 (N,), see `lot_of`; only on request
     columns: tuple[str, ...] = field(default=(), repr=False)
     pixel_range: PixelRange | None = None
@@ -88,6 +90,12 @@ def lot_of(content: np.ndarray | str) -> int:
         hashlib.sha256(content.encode(errors="replace")).digest() if isinstance(content, str) else row_digest(content)
     )
     return int.from_bytes(digest[:4])
+
+
+def text_hashes(texts: Sequence[str]) -> np.ndarray:
+    """A `HASH` of each text, and zero for an empty one."""
+    heads = (hashlib.sha256(text.encode(errors="replace")).digest()[:8] if text else bytes(8) for text in texts)
+    return np.frombuffer(b"".join(heads), HASH)
 
 
 def row_digest(row: np.ndarray) -> bytes:

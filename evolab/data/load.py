@@ -109,7 +109,7 @@ def load(
 
     def at_default_size() -> Dataset:
         with _system_errors():
-            return decoded(name, chosen, replace(request, shape=None, lots=False))
+            return replace(decoded(name, chosen, replace(request, shape=None, lots=False)), auto_group=auto_group)
 
     resized = at_default_size if request.shape else None
     return replace(dataset, family=family, auto_group=auto_group, at_default_size=resized)

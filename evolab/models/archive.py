@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from evolab.data.dataset import FULL_RANGE, Form, PixelRange, row_digest
-from evolab.data.rows import Samples, chunks
+from evolab.data.dataset import FULL_RANGE, HASH, Form, PixelRange
+from evolab.data.rows import Samples
 from evolab.errors import InputError, is_out_of_memory
 from evolab.folders import replacing
 from evolab.learners.base import Learner
 from evolab.models import format_1
 from evolab.models.codec import Decoder, Encoder
 from evolab.models.libraries import changed_versions, version_advice
+from evolab.models.training_record import TrainingRecord
 
 FORMAT = 2
 MANIFEST, TRAINED = "model.json", "trained.bin"
-HASH = "<u8"  # the head of a row's digest
 MAX_BYTES = 16 * 2**30
 
 
@@ -33,17 +33,13 @@ class Saved:
 
     model: Learner
     form: Form
-    trained: np.ndarray | None  # a hash of each training sample, if they were recorded
+    trained: TrainingRecord | None
 
     def probabilities(self, samples: Samples) -> np.ndarray:
         """For samples that were read in `form`, so that a table's columns are already matched by name."""
         if hasattr(self.model, "feature_names_in_"):
             del self.model.feature_names_in_
         return self.model.predict_proba(samples)
-
-    def was_trained_on(self, digests: np.ndarray) -> np.ndarray:
-        """For each of a dataset's `digests`, whether it is known to be that of a training sample."""
-        return np.isin(np.ascontiguousarray(digests).view(HASH)[:, 0], () if self.trained is None else self.trained)
 
 
 def save_model(
@@ -67,18 +63,24 @@ def save_model(
     if not isinstance(model, Learner):
         raise InputError(f"Only evolab's learners can be saved, not a {type(model).__name__}.")
     check_is_fitted(model)
-    names = [str(name) for name in columns or getattr(model, "feature_names_in_", ())]
-    encoder = Encoder()
-    manifest = {"format": FORMAT, "columns": names, "model": encoder.encode(model), "libraries": encoder.libraries}
-    if pixel_range is not None:
-        manifest["pixel_range"] = list(map(int, pixel_range))
-    parts = {MANIFEST: json.dumps(manifest).encode(), **encoder.parts()}
-    if trained_on is not None:
-        digests = (row_digest(row) for chunk in chunks(model._checked(trained_on, reset=False)) for row in chunk)
-        parts[TRAINED] = np.unique(np.frombuffer(b"".join(digests), HASH)[::2]).tobytes()
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, content in parts.items():
+    names = tuple(str(name) for name in columns or getattr(model, "feature_names_in_", ()))
+    trained = None if trained_on is None else TrainingRecord.of_samples(model._checked(trained_on, reset=False))
+    write_saved(Saved(model, Form(tuple(model.sample_shape_), names, pixel_range), trained), Path(path))
+
+
+def write_saved(saved: Saved, path: Path) -> None:
+    """The inverse of `read_saved`."""
+    encoder, form = Encoder(), saved.form
+    model = encoder.encode(saved.model)
+    manifest = {"format": FORMAT, "columns": form.columns, "model": model, "libraries": encoder.libraries}
+    if form.pixel_range is not None:
+        manifest["pixel_range"] = list(map(int, form.pixel_range))
+    parts = encoder.parts()
+    if saved.trained:
+        manifest["grouping"], parts[TRAINED] = saved.trained.grouping, saved.trained.hashes.tobytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, content in {MANIFEST: json.dumps(manifest).encode(), **parts}.items():
             # Weights do not compress.
             method = zipfile.ZIP_STORED if name.endswith(".safetensors") else zipfile.ZIP_DEFLATED
             archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=1)
@@ -108,7 +110,9 @@ def read_saved(path: Path, trust: Sequence[str] = ()) -> Saved:
             manifest = _manifest(archive, path)
             changed = changed_versions(manifest["libraries"])
             model = Decoder(archive.read, trust).decode(manifest["model"])
-            trained = np.frombuffer(archive.read(TRAINED), HASH) if TRAINED in archive.namelist() else None
+            trained = None
+            if "grouping" in manifest:
+                trained = TrainingRecord(np.frombuffer(archive.read(TRAINED), HASH), dict(manifest["grouping"]))
         if changed:
             _try_out(model)
         form = Form(tuple(model.sample_shape_), tuple(manifest["columns"]), _pixel_range(manifest))

@@ -59,7 +59,7 @@ def evaluate(
     check_choice("metric", metric or "accuracy", METRICS)
     check_number("margin", margin, 0, 1)
     saved = {path: read_saved(Path(path), trust) for path in paths}
-    datasets = {path: load(source, form=own.form, **reading) for path, own in saved.items()}
+    datasets = {path: _read(source, path, own, reading) for path, own in saved.items()}
     data = datasets[paths[0]]
     if data.names != datasets[paths[-1]].names:
         raise InputError("The two models cannot read the same rows of this table. Fill or remove the rows with gaps.")
@@ -75,7 +75,8 @@ def evaluate(
     if not len(rows):
         raise InputError(
             f"All {len(left_out):,} samples of {data.name} were used in training, or are related to some that were, "
-            "so a score would only measure memory. Give data that is new to the model."
+            "so a score would only measure memory. Give data that is new to the model. If it only uses the same ids "
+            "for other subjects, add --no-auto-group."
         )
 
     design = Design("seeds", data.labels, units, len(classes), (rows,), (0,))
@@ -101,6 +102,22 @@ def evaluate(
     )
 
 
+def _read(source: Any, path: str, saved: Saved, reading: dict[str, Any]) -> Dataset:
+    """Groups are found as they were for the fit, unless the user names them anew or turns automatic grouping off."""
+    anew = reading.get("group_column") or reading.get("group_pattern") or not reading.get("auto_group", True)
+    grouping: dict[str, Any] = saved.trained.grouping if saved.trained and not anew else {}
+    try:
+        return load(source, form=saved.form, **reading | grouping)
+    except InputError as error:
+        if not grouping:
+            raise
+        load(source, form=saved.form, **reading)  # a fault that has nothing to do with the groups shows as it is
+        raise InputError(
+            f"{path} was fitted with groups, and they cannot be found in this data. {error} Name them with "
+            "--group-column or --group-pattern, or add --no-auto-group if all of its subjects are new."
+        ) from error
+
+
 def _classes(saved: dict[str, Saved], data: Dataset) -> list[str]:
     """The data's classes, and then the further ones that a model may predict."""
     classes = dict.fromkeys(data.classes)
@@ -120,8 +137,10 @@ def _names(saved: Saved) -> list[str]:
 
 def _trained_on(saved: Saved, data: Dataset) -> np.ndarray:
     """Training images of mixed sizes were resized in two steps, so they are also looked for as they were read then."""
+    if saved.trained is None:
+        return np.zeros(len(data.names), bool)
     readings = [data, data.at_default_size()] if data.at_default_size else [data]
-    return np.any([saved.was_trained_on(each.digests) for each in readings if each.names == data.names], axis=0)
+    return np.any([saved.trained.covers(each) for each in readings if each.names == data.names], axis=0)
 
 
 def _outcomes(path: str, saved: Saved, data: Dataset, rows: np.ndarray, classes: list[str]) -> Outcomes:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from evolab.data.dataset import Form
 from evolab.data.load import load_unlabelled
 from evolab.data.rows import take
 from evolab.devices import resolve_device
 from evolab.errors import InputError, unknown
-from evolab.models.archive import read_saved, save_model
+from evolab.models.archive import Saved, read_saved, write_saved
+from evolab.models.training_record import TrainingRecord
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.resolving import blaming, resolve_specs
 from evolab.study.definition.specs import build, check_spec, matched
@@ -50,7 +52,10 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
         raise InputError(f"{learner}: {error}") from error
     if not np.isfinite(tried).all():
         raise InputError(f"{learner} diverged, so no model was saved. Try a lower learning rate.")
-    save_model(model, out, dataset.columns, dataset.pixel_range, take(data.samples, rows))
+    named = {"group_column": file.study.data.group_column, "group_pattern": file.study.data.group_pattern}
+    grouping = {key: value for key, value in named.items() if value}
+    form = Form(data.samples.shape[1:], dataset.columns, dataset.pixel_range)
+    write_saved(Saved(model, form, TrainingRecord.of_rows(dataset, rows, inputs.by_subject, grouping)), out)
 
 
 def predictions(model_path: Path, source: str, trust: Sequence[str], exclude: Sequence[str] = ()) -> list[list[Any]]:

@@ -46,10 +46,14 @@ class Inputs:
         dataset = self.dataset
         if dataset.lots is None or dataset.groups is not None or not dataset.auto_group:
             return dataset.lots
-        by_subject = any(each.reason == REASONS["subjects"] for each in self.audit.related)
-        sources = ((subject_of(name) if by_subject else None) or signed_source(name) for name in dataset.names)
+        sources = ((subject_of(name) if self.by_subject else None) or signed_source(name) for name in dataset.names)
         pairs = zip(sources, dataset.lots, strict=True)
         return np.array([lot_of(source) if source else lot for source, lot in pairs], np.uint32)
+
+    @cached_property
+    def by_subject(self) -> bool:
+        """Whether the audit has grouped files by the subjects that their names give."""
+        return any(each.reason == REASONS["subjects"] for each in self.audit.related)
 
     @property
     def groupings(self) -> list[Related]:

@@ -58,6 +58,20 @@ def test_training_images_and_their_copies_are_left_out_under_any_name(cli):
     assert (status, "All 30 samples of old were used in training" in printed) == (2, True)
 
 
+@pytest.mark.parametrize(("word", "options"), [("patient", []), ("q", ["--group-pattern", r"^q\d+"])])
+def test_new_images_of_a_group_that_was_trained_on_are_left_out(cli, stripes, word, options):
+    for row, (image, label) in enumerate(zip(*stripes, strict=True)):
+        path = Path(f"{'old' if row < 33 else 'new'}/c{label}/{word}{row // 6:02}_shot{row}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    assert cli("fit", "old", "--learner", "random_forest", "--out", "m", *options)[0] == 0
+    assert evolab.evaluate("m", "new").left_out == [f"c{row % 3}/{word}05_shot{row}.png" for row in (33, 34, 35)]
+    assert not evolab.evaluate("m", "new", auto_group=False).left_out
+    np.savez("unnamed.npz", x=stripes[0][40:], y=np.char.add("c", stripes[1][40:].astype(str)))
+    status, printed = cli("evaluate", "m", "unnamed.npz")
+    assert (status, "was fitted with groups" in printed) == ((2, True) if options else (0, False))
+
+
 def test_two_models_get_a_paired_verdict_on_the_test_split_alone(stripes):
     images, labels = stripes
     np.savez("split.npz", x_train=images[:30], y_train=labels[:30], x_test=images[30:], y_test=labels[30:])

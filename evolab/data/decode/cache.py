@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from evolab.data.dataset import Dataset, Skipped, row_digest
+from evolab.data.dataset import Dataset, Skipped, row_digest, text_hashes
 from evolab.data.decode.decoding import Request, write_rows
-from evolab.data.grouping import joined_groups
+from evolab.data.grouping import group_names, joined_groups
 from evolab.data.source import SPLITS, Listing, Source, stamp
+from evolab.data.subjects import id_key
 from evolab.errors import InputError
 from evolab.fingerprints import code_fingerprint
 from evolab.folders import cache_folder, replacing
@@ -68,7 +69,8 @@ def _write(entry: Path, scratch: Path, listing: Listing, request: Request) -> No
         arrays["split"] = _positions([listing.split[row] for row in rows], SPLITS)
     groups, grouped_by = joined_groups(listing.groups, rows)
     if groups is not None:
-        arrays["groups"] = groups
+        ids = group_names(listing.groups, len(listing.names))
+        arrays |= {"groups": groups, "group_hashes": text_hashes([id_key(ids[row]) for row in rows])}
     (scratch / "images.npy").replace(entry / "images.npy")
     text = {
         "names": [_printable(listing.names[row]) for row in rows],
