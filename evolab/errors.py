@@ -28,7 +28,8 @@ class UnavailableError(InputError):
 def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name outside `choices`, with the near miss where there is one."""
     known = sorted(choices)
-    near = get_close_matches(str(name), known, n=1)
+    begun = [choice for choice in known if len(str(name)) > 2 and choice.startswith(str(name))]
+    near = get_close_matches(str(name), begun, n=1) or get_close_matches(str(name), known, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
     return InputError(f"Unknown {what} {name!r}. {hint}")
 

@@ -15,6 +15,7 @@ class Attempt:
     def __init__(self, outset: Outset) -> None:
         self.outset, self.random = outset, Randomness(outset.seeds, outset.start)
         self.shape = (len(outset.seeds), outset.evaluations, outset.start.shape[2])
+        self._without_parents = (self.shape[0], outset.settings.offspring, self.shape[2])
         self.strategy: Strategy | None = None
         self.generation = 0
         sample = torch.empty(len(outset.seeds), outset.settings.mu, self.shape[2])
@@ -34,6 +35,12 @@ class Attempt:
         if self.strategy is None:
             return self.sample
         candidates, source = self.strategy.ask(), f"{type(self.strategy).__name__}.ask"
+        if self.outset.noisy and getattr(candidates, "shape", None) == self._without_parents:
+            raise InputError(
+                f"{source} must return mu + offspring candidates when the objective changes between generations, so "
+                "that parents can be scored again. Use opening.evaluations, or let the learner score all training "
+                "rows: raise search_batch of es_mlp, or batch_size of neuroevolution."
+            )
         check_tensor(source, candidates, "(runs, evaluations, genes)", self.shape, self.outset.start)
         return candidates
 

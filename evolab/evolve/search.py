@@ -1,7 +1,7 @@
 """The loop around a strategy: asking and telling, the best so far, stopping, saving and resuming."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evolab.errors import InputError
+from evolab.errors import InputError, unknown
 from evolab.evolve.attempt import Attempt
 from evolab.evolve.bounds import Box
 from evolab.evolve.noise import BLOCK, text_tensor
@@ -58,7 +58,7 @@ class Search:
         evaluations (default None): The most candidates that one run may score. Only whole generations are run.
         bounds (default None): (lower, upper), each one number or one for each gene. No candidate lies outside them.
         callback (default None): A function that is called with the `Search` after each generation, and stops it by
-            returning True.
+            returning True, or a tensor that is true for every run.
         resample (default None): A function that is called with the generation's number before each scoring, and may
             change the objective. Parents are then scored again.
         graph (default False): Replay each generation as a CUDA graph. The objective must then be pure tensor code.
@@ -96,6 +96,8 @@ class Search:
         outset = checked_outset(settings or Settings(), self.seeds, start, spread, self._box, noisy)
         self.settings, self._each = outset.settings, outset.evaluations
         self._last = None if evaluations is None else self.settings.generations_within(evaluations, noisy)
+        if objective is None:  # no `run` says when to end
+            self._last = self._usual_end(start.shape[2])
         self._proposer = Restarts(outset) if self.settings.restarts else Attempt(outset)
         # With restarts, patience ends an attempt and not the run.
         self._patience = ENDED if self.settings.restarts else self.settings.patience or ENDED
@@ -142,7 +144,10 @@ class Search:
         """The next candidates, (count, genes) or (runs, count, genes). Without an objective, it starts with `mu`."""
         self._check_told("ask again")
         if self.stopped:
-            raise InputError("This search has stopped, so it has no more candidates. Loop `while not search.stopped`.")
+            raise InputError(
+                "This search has stopped, so it has no more candidates. Loop `while not search.stopped`, and give it "
+                "more `evaluations` if it should go on for longer."
+            )
         self._prepare()
         self._asked = self._propose()
         return self._shown(self._asked).clone()
@@ -168,7 +173,7 @@ class Search:
         if self.objective is None:
             raise InputError("This search has no objective to run. Give it one, or use ask() and tell().")
         self._check_told("run")
-        end = self._usual_end() if generations is None else self.generation + generations
+        end = self._usual_end(self.best.shape[1]) if generations is None else self.generation + generations
         while self.generation < end:
             # Asking a GPU makes the host wait for it, so ask seldom.
             asks_device = self.loss.is_cpu or self.generation % BLOCK == 0
@@ -179,10 +184,10 @@ class Search:
             self._note()
         return self
 
-    def _usual_end(self) -> int:
+    def _usual_end(self, genes: int) -> int:
         if self._last is not None:
             return self._last
-        usual = self.settings.strategy_class().defaults(self.best.shape[1]).get("generations", GENERATIONS)
+        usual = self.settings.strategy_class().defaults(genes).get("generations", GENERATIONS)
         return usual * (1 + self.settings.restarts)
 
     def _check_told(self, action: str) -> None:
@@ -249,7 +254,8 @@ class Search:
         self.history.append(self.loss.clone())
         self.generation = len(self.history) - 1
         if self.callback and self.generation:
-            self._halted = bool(self.callback(self))
+            answer = self.callback(self)
+            self._halted = bool(answer.all() if isinstance(answer, Tensor | np.ndarray) else answer)
 
     def _check_begun(self) -> None:
         if not self.history:
@@ -326,13 +332,16 @@ def minimize(
         evaluations (default None): The most candidates that one run may score. Only whole generations are run.
         bounds (default None): (lower, upper), each one number or one for each gene. No candidate lies outside them.
         callback (default None): A function that is called with the `Search` after each generation, and stops it by
-            returning True.
+            returning True, or a tensor that is true for every run.
         resample (default None): A function that is called with the generation's number before each scoring, and may
             change the objective. Parents are then scored again.
         graph (default False): Replay each generation as a CUDA graph. The objective must then be pure tensor code.
         **settings: The parameters of `Settings`, such as strategy, mu, offspring and restarts.
     """
     check_count("generations", generations, 0, optional=True)
+    names = [each.name for each in fields(Settings)]
+    for name in settings.keys() - names:
+        raise InputError(f"{unknown('setting', name, names)} A strategy's own settings go into options={{...}}.")
     search = Search(
         objective,
         start,

@@ -68,6 +68,8 @@ class Settings:
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if name not in self._users_roles():
+                if name in PARTS and "." in str(getattr(self, name)):
+                    raise InputError(f"Write the import path of a {name} with a colon, as in 'module:Name'.")
                 check_choice(name, getattr(self, name), choices)
         for name in ("mu", "offspring", "patience"):
             check_count(name, getattr(self, name), optional=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from inspect import ismethod, signature
 from typing import Any
 
 from torch import Tensor
@@ -123,6 +124,8 @@ def checked_strategy(found: Any) -> type[Strategy]:
     for method, call in (("ask", "ask(self)"), ("tell", "tell(self, losses)")):
         if getattr(found, method) is getattr(Strategy, method):
             raise InputError(f"{found.__name__} must define {call}.")
+    if not ismethod(found.defaults) and len(signature(found.defaults).parameters) > 1:
+        raise InputError(f"{found.__name__}.defaults must be a @classmethod.")
     return found
 
 

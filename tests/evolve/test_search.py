@@ -218,7 +218,7 @@ def test_settings_are_checked_without_importing_torch():
         ({"strategy": "plsu"}, "Did you mean 'plus'"),
         ({"mu": 0}, "mu must be"),
         ({"step_size": 0}, "step_size must be"),
-        ({"strategy": "cem", "offspring": 2}, "at least 4"),
+        ({"strategy": "cem", "offspring": 2}, "at least 8"),
         ({"generations": -1}, "generations must be"),
         ({"seed": -1}, "seed must be"),
         ({"seed": []}, "number of seeds"),

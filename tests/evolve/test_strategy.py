@@ -154,3 +154,33 @@ def test_the_centre_of_a_distribution_moves_to_the_optimum(strategy):
     search = Search(sphere, torch.zeros(3), Settings(strategy, mu=8, offspring=40), seed=[1, 2])
     assert sphere(search.strategy.centre()).min() > 0.1
     torch.testing.assert_close(search.run(150).strategy.centre(), torch.ones(2, 3), atol=0.1, rtol=0)
+
+
+def test_asking_and_telling_without_a_budget_ends_after_the_default_generations():
+    search = Search(start=[0.0, 0.0], settings=Settings(Jumping))
+    for _ in range(10):
+        search.tell(sphere(search.ask()))
+    assert (search.stopped, search.generation) == (True, 9)
+
+
+def test_a_callback_may_answer_for_each_run():
+    result = minimize(sphere, torch.zeros(2), strategy="cmaes", seed=[1, 2], callback=lambda search: search.loss < 1e-3)
+    assert 1e-6 < result.loss.max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"inertia": 1}, "options="),
+        ({"strategy": "cma"}, "Did you mean 'cmaes'"),
+        ({"strategy": "swarm.PSO"}, "with a colon"),
+        ({"strategy": type("Bare", (Jumping,), {"defaults": lambda cls, genes: {}})}, "@classmethod"),
+        (
+            {"strategy": type("Few", (Jumping,), {"ask": lambda self: torch.zeros(1, 4, 2)}), "resample": id},
+            "mu . offspring candidates when the objective changes",
+        ),
+    ],
+)
+def test_a_newcomer_s_mistake_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        minimize(sphere, torch.zeros(2), **settings)

@@ -34,6 +34,7 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 LABEL_LENGTH, HEADING_LENGTH = 26, 80
+WIDE_RANGE = 1000  # from the lowest point of a plot to its highest, beyond which a linear axis hides the low ones
 ROW_INCHES, HEADING_HEIGHT = 0.2, 1.15
 MARGIN_COLOUR = "#dddddd"
 VERDICT_COLOURS = {"better": "#007A59", "worse": "#C24E00", "equivalent": "#0072B2", "undecided": "#666666"}
@@ -112,6 +113,11 @@ def curves(panels: list[dict[str, Any]]) -> Figure:
             if any(x >= 1e4 for line in panel["lines"] for x in line["x"]):
                 axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        heights = [y for line in panel["lines"] for y in line["y"] if y is not None]
+        if 0 < WIDE_RANGE * min(heights, default=0) < max(heights, default=0):
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.set_ylim(bottom=min(heights) / 2)
         axes.set(xlabel=panel["x"], ylabel=panel["y"])
         axes.set_title(panel.get("title", ""), fontsize=9, fontweight="bold")
         axes.grid()
