@@ -50,7 +50,7 @@ class EvolvedMLP(MLP):
         adaptation (default None): "per_gene", "single", "one_fifth" or "fixed". None takes the preset's, which is
             "per_gene".
         step_size (default None): The first standard deviation of a mutation. None takes the preset's, or else the
-            strategy's.
+            strategy's own, or else 0.1.
         evolve (default 'output'): Whether to evolve the "output" matrix or "all" matrices. Biases are never evolved.
         search_batch (default None): How many rows score a generation. None means all rows if there are at most 1,000,
             and otherwise 256. With fewer than all rows, the parents are scored again in each generation.

@@ -1,7 +1,7 @@
 """A perceptron's weights as a genome."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from evolab.errors import InputError
 from evolab.evolve.objectives import LinearLoss, NetworkLoss
 from evolab.evolve.search import Result, Search
-from evolab.evolve.settings import GENERATIONS, MU, OFFSPRING, Completed, Settings
+from evolab.evolve.settings import GENERATIONS, MU, OFFSPRING, STEP_SIZE, Completed, Settings
 from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
 from evolab.learners.mlp.perceptron import Perceptron
 from evolab.machine import process_memory
@@ -53,7 +53,8 @@ class WeightSearch:
         self.weights = network.weights if course.whole else network.weights[-1:]
         self.scales = [*scales[:-1], 1.0] if course.whole else [1.0]
         self.genes = sum(weight.numel() for weight in self.weights)
-        self.settings = course.settings.completed(self.genes)
+        # The paper's N(0, 1) spreads the first sample far too widely to serve as a first step.
+        self.settings = course.settings.completed(self.genes, STEP_SIZE)
         advice = "Lower mu, offspring or hidden, or use evolve = 'output'."
         check_population_fits(self.genes, self.settings, self.weights[0].device, advice)
         self.generations = self._planned_generations()
@@ -117,7 +118,8 @@ class WeightSearch:
 
     def opened(self, loss: LinearLoss | NetworkLoss, seeds: list[int]) -> Search:
         """A new search on `loss`, with one run for each seed."""
-        settings, budget = self.course.settings, self.evaluations_by(self.generations)
+        settings = replace(self.course.settings, step_size=self.settings.step_size)
+        budget = self.evaluations_by(self.generations)
         start = torch.cat([weight.flatten() / scale for weight, scale in zip(self.weights, self.scales, strict=True)])
         # Hidden layers stay near the seed's weights: averaging independent draws would shrink them to nothing.
         spreads = torch.full_like(start, self.course.hidden_spread)

@@ -127,6 +127,11 @@ def test_patience_shortens_the_search_and_its_table_still_lines_up_over_seeds(st
         assert model.tables_["search"]["best_loss"][-1] == pytest.approx(model.start_loss_, rel=1e-4)
 
 
+def test_a_distribution_starts_with_a_short_step_and_not_with_the_first_sample_s_spread(stripes):
+    usual, short = (EvolvedMLP(steps=0, strategy="snes", generations=3, step_size=s, **FIXED) for s in (None, 0.1))
+    assert usual.fit(*stripes).tables_["search"] == short.fit(*stripes).tables_["search"]
+
+
 def test_a_search_on_mini_batches_ends_at_its_real_loss_and_not_at_its_luckiest(stripes):
     model = EvolvedMLP(steps=0, strategy="random", generations=3, search_batch=4, **FIXED).fit(*stripes)
     *lucky, last = model.tables_["search"]["best_loss"]
