@@ -68,7 +68,8 @@ def test_a_declaration_is_true_of_its_class(kind):
     assert declared.needs_images == (maker.needs_images is True)
     assert (declared.members is not None) == issubclass(maker, Ensemble)
     assert (declared.batches_on is not None) == hasattr(maker, "batchable_search")
-    assert bool(declared.size_parameter or declared.compute_parameter) == hasattr(maker, "planned_size")
+    if declared.size_parameter or declared.compute_parameter:
+        assert callable(maker.planned_size)
     assert (declared.backbone is not None) == bool({"features", "backbone"} & parameters.keys())
 
     named = {declared.size_parameter, declared.compute_parameter, declared.budget_parameter} - {None}

@@ -98,6 +98,7 @@ class EvolvedMLP(MLP):
     search_batch: int | None = None
     patience: int | None = None
     restarts: int = 0
+    planned_size = None  # type: ignore[assignment]  # the count of "mlp" would leave out the search
 
     def check_parameters(self) -> None:
         """Check the settings of the network and of the search."""

@@ -118,21 +118,42 @@ class MLP(Learner):
         self.weights_ = {name: tensor.cpu().numpy() for name, tensor in network.tensors().items()}
         self.tables_["training"] = curve
         self.start_loss_ = curve["train_loss"][0]
+        own = self._size(self.features_, len(samples), training.classes)
+        self.size_ = own + Size(training_operations=search_operations)
 
-        products, shared = sum(weight.numel() for weight in network.weights), self.features_.size_
-        descent_operations = 3 * products * int(batches.size * self.steps)
-        self.size_ = Size(
-            shared.parameters + sum(array.size for array in self.weights_.values()),
+    def planned_size(self, sample_shape: Any, rows: int, classes: int) -> Size:
+        """The `size_` that a fit on `rows` samples of `sample_shape` would have."""
+        self.check_parameters()
+        blank = np.zeros((1, *sample_shape), np.uint8 if len(sample_shape) > 1 else np.float32)
+        return self._size(self._features(blank), rows, classes)
+
+    def _size(self, features: Features, rows: int, classes: int) -> Size:
+        from evolab.learners.mlp.feature_rows import RowSampler
+
+        shapes, shared = self._shapes(math.prod(features.shape_), classes), features.size_
+        products, biases = sum(below * above for below, above in shapes), sum(above for _, above in shapes)
+        descent_operations = 3 * products * int(RowSampler(rows, self.batch_size, (0, DESCENT)).size * self.steps)
+        return Size(
+            shared.parameters + products + biases,
             shared.operations + products,
-            shared.operations * len(samples) + descent_operations + search_operations,
+            shared.operations * rows + descent_operations,
         )
+
+    def _shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
+        """The numbers of inputs and outputs of each layer."""
+        default = max(LEAST_HIDDEN, round(math.sqrt(features * classes)))
+        hidden = [default] if self.hidden is None else self._hidden_widths()
+        return list(pairwise(map(int, [features, *hidden, classes])))
+
+    def _features(self, samples: Samples) -> Features:
+        pooling = self.pooling, self.kernel, self.stride, self.padding
+        return Features(self.features, self.size, *pooling, self.device).fit(samples)
 
     def _fitted_inputs(self, training: Training, device: str) -> "FeatureRows":
         from evolab.learners.mlp.feature_rows import FeatureRows
 
         samples = training.samples
-        pooling = self.pooling, self.kernel, self.stride, self.padding
-        self.features_ = Features(self.features, self.size, *pooling, self.device).fit(samples)
+        self.features_ = self._features(samples)
         inputs = FeatureRows(samples, self.features_, device)
         pixels = samples.ndim > 2 and self.features in DEFAULT_SIZES
         self.moments_ = None if pixels else inputs.measure((training.seed, MOMENTS))
@@ -144,9 +165,7 @@ class MLP(Learner):
 
         from evolab.learners.mlp.perceptron import ACTIVATIONS, Perceptron
 
-        default = max(LEAST_HIDDEN, round(math.sqrt(features * training.classes)))
-        hidden = [default] if self.hidden is None else self._hidden_widths()
-        shapes = list(pairwise([features, *hidden, training.classes]))
+        shapes = self._shapes(features, training.classes)
         if self.init == "glorot":
             scales = [math.sqrt(2 / (below + above)) for below, above in shapes]
         elif self.moments_ is None:

@@ -30,6 +30,7 @@ PERCEPTRON, OPENAI_ES = "mlp", "openai_es"
 UNIT_STEPS = {"log_loss": 0.3, ACCURACY: 0.8, BALANCED_ACCURACY: 0.8}
 UNIT_OPTIONS = {"learning_rate": 0.05, "weight_decay": 0.01}
 CANDIDATE_OPTIONS = {"learning_rate": 0.2}  # whole candidates leave far fewer generations
+UNIT_OFFSPRING = 32
 PASSES, LEAST_GENERATIONS, MOST_OPERATIONS = 40, 400, 1e12  # the default budget
 
 
@@ -57,12 +58,12 @@ class EvolvedNetwork(Learner):
         evaluations (default None): The most evaluations, each of which scores a network on every row of a batch.
         generations (default None): The most generations. If `evaluations` is None too, the search makes 40 passes over
             the training rows and at least 400 generations, but spends no more than 1e12 multiply-adds.
-        batch_size (default None): The number of rows that score a generation. None means 256 for an MLP, and else 128.
+        batch_size (default None): The number of rows that score a generation. None means 256 for an MLP, and else 64.
         offspring (default None): The number of children in a generation. With unit noise, it is the even number of
-            networks that score each image, and None means 32 for an MLP and else 4. Otherwise None takes the
-            strategy's default.
+            networks that score each image, and None means 32. Otherwise None takes the strategy's default.
         step_size (default None): The standard deviation of the noise. With unit noise, None means 0.3 for log loss and
-            0.8 for the accuracies. Otherwise None takes the strategy's, or 0.1.
+            0.8 for the accuracies, and a deep network's inner layers get less, by their effect on the logits.
+            Otherwise None takes the strategy's, or 0.1.
         mu (default None): The size of the first sample, and the number of parents. None takes the strategy's default.
         recombination (default 'average'): "average", "uniform", "centroid", "none", or your own operator or its path.
         mutation (default 'gaussian'): "gaussian", or your own operator or its import path.
@@ -109,6 +110,8 @@ class EvolvedNetwork(Learner):
 
     def check_parameters(self) -> None:
         """Check the settings of the network and of the search."""
+        if callable(self.architecture):
+            raise InputError("Give architecture as an import path, such as 'package.module:Class', not as an object.")
         if self.architecture not in (PERCEPTRON, *ARCHITECTURES) and ":" not in str(self.architecture):
             names = [PERCEPTRON, *ARCHITECTURES, "timm:NAME", "package.module:Class"]
             raise unknown("architecture", self.architecture, names)
@@ -151,18 +154,20 @@ class EvolvedNetwork(Learner):
     def _evolver(self, training: Training, device: str) -> "Evolver":
         from evolab.learners.mlp.feature_rows import RowSampler
         from evolab.learners.neuroevolution.bodies import ArchitectureBody, PerceptronBody
+        from evolab.learners.neuroevolution.deep_evolver import DeepEvolver
         from evolab.learners.neuroevolution.evolvers import CandidateEvolver, UnitEvolver
 
-        # An MLP's copies share its first and largest product, so it can afford more of them.
-        kind, rows, offspring = (
-            (PerceptronBody, 256, 32) if self.architecture == PERCEPTRON else (ArchitectureBody, 128, 4)
-        )
+        # An MLP's copies share its first and largest product, so it can afford more rows.
+        kind, rows = (PerceptronBody, 256) if self.architecture == PERCEPTRON else (ArchitectureBody, 64)
         body, settings = kind(self._model(), training, device), self._settings()
         batches = RowSampler(len(training.labels), self.batch_size or rows, (training.seed, SEARCH))
         if not self._on_units():
             return CandidateEvolver(body, batches, settings)
         step_size = self.step_size or UNIT_STEPS[self.objective]
-        return UnitEvolver(body, batches, replace(settings, offspring=self.offspring or offspring, step_size=step_size))
+        settings = replace(settings, offspring=self.offspring or UNIT_OFFSPRING, step_size=step_size)
+        # One hidden layer on standardised inputs needs no measuring, and is quicker without it.
+        shallow = isinstance(body, PerceptronBody) and len(body.layers) == 2
+        return (UnitEvolver if shallow else DeepEvolver)(body, batches, settings)
 
     def _generations(self, evolver: "Evolver") -> int:
         if self.evaluations is not None:

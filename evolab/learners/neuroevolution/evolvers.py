@@ -74,8 +74,15 @@ class UnitEvolver(Evolver):
     def __init__(self, body: Body, batches: RowSampler, settings: Settings) -> None:
         super().__init__(body, batches, settings)
         assert settings.offspring
-        self.each = settings.offspring
-        self.operations = batches.size * self.survey.generation_operations(self.each) / self.each
+        self.groups = self._groups()
+        self.pairs = max(1, settings.offspring // 2 // len(self.groups))
+        self.each = 2 * self.pairs * len(self.groups)
+        work = sum(self.survey.generation_operations(2 * self.pairs, names) for names in self.groups)
+        self.operations = batches.size * work / self.each
+
+    def _groups(self) -> list[list[str]]:
+        """The sites of noise that are perturbed together. The groups share the pairs equally."""
+        return [list(self.survey.shapes)]
 
     def begin(self, fitness: Fitness, options: dict[str, Any], seed: int) -> None:
         """Check that the network can take this noise, and draw it."""
@@ -83,16 +90,27 @@ class UnitEvolver(Evolver):
         self.fitness, self.seed = fitness, seed
         self.moving = MovingMean(self.genome.read(), **options)
         examples = self.body.inputs(self.batches[0][:CHECKED_ROWS])
-        self.noise = UnitNoise(self.survey, examples, self.batches.size, self.each // 2, self.settings.step_size)
+        self.noises = [
+            UnitNoise(self.survey, names, examples, self.batches.size, self.pairs, self.settings.step_size)
+            for names in self.groups
+        ]
 
     def advance(self, generation: int) -> None:
         """Score each row of a batch on its own mirrored pairs, and move the mean."""
         batch, stream = self.batches[generation], np.random.default_rng([self.seed, 1, generation])
         slope = torch.zeros_like(self.moving.mean)
         self.genome.write(self.moving.mean)
-        for start in range(0, len(batch), self.noise.rows):
-            rows = batch[start : start + self.noise.rows]
-            self.noise.add_slope(slope, self.body.inputs(rows), self.fitness.losses_of(rows), stream)
+        self._prepare(generation, stream)
+        for noise in self.noises:
+            for start in range(0, len(batch), noise.rows):
+                rows = batch[start : start + noise.rows]
+                noise.add_slope(slope, self.body.inputs(rows), self.fitness.losses_of(rows), stream)
+        self._move(slope, generation)
+
+    def _prepare(self, generation: int, stream: np.random.Generator) -> None:
+        """Lets a subclass measure the network before a generation is scored."""
+
+    def _move(self, slope: Tensor, generation: int) -> None:
         self.moving.move(slope, generation)
 
     def answer(self) -> Tensor:
@@ -104,7 +122,7 @@ class UnitEvolver(Evolver):
         return self.moving.state()
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        """Take over the mean and Adam's moments."""
+        """Copy it into the live tensors."""
         copy_state(state, self.state())
 
 

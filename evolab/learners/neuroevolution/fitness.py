@@ -41,5 +41,10 @@ class Fitness:
         """A function from the logits (copies, rows, classes) of `rows` to their weighted losses (copies, rows)."""
         return partial(self._losses, self.labels_of(rows), torch.from_numpy(self.weights[rows]).to(self.device))
 
+    def blind_loss(self, rows: np.ndarray) -> float:
+        """The least mean loss on `rows` that a network can have if it gives them all the same answer."""
+        shares = torch.from_numpy(np.bincount(self.labels[rows], self.weights[rows])).float().to(self.device)
+        return float(self.losses_of(rows)(shares.log().expand(1, len(rows), -1)).mean())
+
     def _losses(self, labels: Tensor, weights: Tensor, logits: Tensor) -> Tensor:
         return self.measure(logits, labels) * weights

@@ -1,7 +1,10 @@
 """The loop over the generations, with its curves and its checkpoint."""
 
+import warnings
+
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 
 from evolab.learners.declaration import Table
 from evolab.learners.mlp.descent import CURVE_ROWS
@@ -24,12 +27,14 @@ class GenerationCurves:
         if monitor:
             self.test_inputs = evolver.body.inputs_of(monitor.samples)
         self.rows: list[list[float]] = []
+        self.objectives: list[float] = []  # the loss that the search lowers, at each call of `record`
 
     def record(self, generation: int) -> None:
         """Put the search's answer into the network, and add a row for it."""
         body, labels = self.evolver.body, self.fitness.labels_of(self.shown)
         self.evolver.genome.write(self.evolver.answer())
         logits = body.logits_of(body.inputs, self.shown)[None]
+        self.objectives.append(float(self.fitness.losses_of(self.shown)(logits).mean()))
         row = [generation, float(log_losses(logits, labels).mean()), 1 - float(errors(logits, labels).mean())]
         if self.monitor:
             logits = body.logits_of(self.test_inputs, np.arange(len(self.monitor.samples)))
@@ -37,6 +42,19 @@ class GenerationCurves:
             scores = self.monitor.score(probabilities) if np.isfinite(probabilities).all() else {}
             row += [float(scores.get(name, np.nan)) for name in COLUMNS[3:]]
         self.rows.append(row)
+
+    def warn_unless_improved(self) -> None:
+        """Warn if the search has ended no better than it began, or no better than a guess."""
+        to_beat = min(self.objectives[0], self.fitness.blind_loss(self.shown))
+        if self.objectives[-1] < to_beat or self.objectives[-1] == 0:
+            return
+        warnings.warn(
+            "Evolution has learned nothing: on its training rows, the network does no better than it did at the start, "
+            "or no better than one answer for all rows. Try more generations or offspring, a lower learning_rate in "
+            "options, or a smaller network.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
 
     def tables(self) -> dict[str, Table]:
         """The tables "search" and "training"."""
@@ -50,11 +68,10 @@ def run_generations(evolver: Evolver, fitness: Fitness, generations: int, monito
     """Run an evolver that has begun, leave its answer in its network, and return its curves."""
     curves, done = GenerationCurves(evolver, fitness, monitor), 0
     checkpoint = Checkpoint(monitor.checkpoint if monitor and evolver.resumable else None)
+    curves.record(0)
     if saved := checkpoint.parts.pop("evolution", None):
         done, curves.rows = int(saved.pop("done")), saved.pop("curve").tolist()
         evolver.restore(saved)
-    else:
-        curves.record(0)
 
     def state() -> Tensors:
         return evolver.state() | {"done": torch.tensor(done), "curve": torch.tensor(curves.rows, dtype=torch.float64)}
@@ -66,4 +83,6 @@ def run_generations(evolver: Evolver, fitness: Fitness, generations: int, monito
         done += 1
         if done % every == 0 or done == generations:
             curves.record(done)
+    if generations:
+        curves.warn_unless_improved()
     return curves.tables()

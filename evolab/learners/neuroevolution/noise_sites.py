@@ -65,7 +65,7 @@ class Survey(OperationCounter):
         self.uses: Counter[str] = Counter()
         self.calls: list[tuple[LayerCall, int, Tensor]] = []
         self.numbers = 0
-        self.first_use: tuple[list[str], int, int] = ([], 0, 0)  # its parameters, and `total` before and after it
+        self.first_uses: dict[str, tuple[int, int]] = {}  # `total` before and after each parameter's first use
         with self:
             genome.network(example)
         self.layers: dict[str, NoisyLayer] = {}
@@ -81,13 +81,18 @@ class Survey(OperationCounter):
         self.shapes = {name: layer.units for name, layer in self.layers.items()}
         self.shapes |= {name: genome.parameters[name].shape for name in self.others}
 
-    def generation_operations(self, copies: int) -> int:
-        """The multiply-adds to score that many noisy `copies` of the network on one image, and to learn from them."""
-        names, before, after = self.first_use
-        shared = before if set(names) & set(self.others) else after
-        weighing = copies // 2 * sum(shape.numel() for shape in self.shapes.values())
-        updates = sum(layer.units[:-1].numel() * layer.call.weight.numel() for layer in self.layers.values())
+    def generation_operations(self, copies: int, names: list[str]) -> int:
+        """The multiply-adds to score `copies` of the network with noise at `names` on one image, and to learn."""
+        uses = {name: self.first_uses.get(name, (self.total, self.total)) for name in names}
+        shared = min(after if name in self.layers else before for name, (before, after) in uses.items())
+        weighing = copies // 2 * sum(self.shapes[name].numel() for name in names)
+        layers = [self.layers[name] for name in names if name in self.layers]
+        updates = sum(layer.units[:-1].numel() * layer.call.weight.numel() for layer in layers)
         return shared + copies * (self.total - shared) + weighing + updates
+
+    def named_calls(self) -> dict[str, LayerCall]:
+        """A call of each linear layer and plain convolution that is evolved, by the name of its weight."""
+        return {self.names[id(call.weight)]: call for call, _, _ in self.calls if id(call.weight) in self.names}
 
     def _used_once(self, tensor: Tensor | None) -> str | None:
         name = self.names.get(id(tensor))
@@ -99,8 +104,8 @@ class Survey(OperationCounter):
         if given:  # asking for a shape is no use
             self.numbers += sum(tensor.numel() for tensor in given)
             names = [self.names[id(value)] for value in tree_leaves((args, kwargs)) if id(value) in self.names]
-            if not self.uses:
-                self.first_use = names, before, self.total
+            for name in names:
+                self.first_uses.setdefault(name, (before, self.total))
             self.uses.update(names)
         if func in (functional.linear, functional.conv2d):
             call = LayerCall(*args, **(kwargs or {}))
@@ -121,7 +126,8 @@ class Perturbation(TorchFunctionMode):
         self.inputs: dict[str, Tensor] = {}  # of the noisy layers
         self.moved = {
             id(genome.parameters[name]): genome.parameters[name] + genome.scales[name] * noise[name]
-            for name in survey.others
+            for name in noise
+            if name not in survey.layers
         }
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
@@ -131,7 +137,7 @@ class Perturbation(TorchFunctionMode):
         if func in (functional.linear, functional.conv2d):
             call = LayerCall(*args, **(kwargs or {}))
             name = self.survey.names.get(id(call.weight))
-            if name in self.survey.layers:
+            if name in self.survey.layers and name in self.noise:
                 self.inputs[name] = call.input
                 noise = self.noise[name] if call.weight.ndim == 2 else self.noise[name].movedim(-1, -3)
                 return result + noise

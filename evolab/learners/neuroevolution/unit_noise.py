@@ -17,17 +17,27 @@ from evolab.learners.neuroevolution.noise_sites import Perturbation, Survey
 
 CPU_NUMBERS, GPU_NUMBERS = 2**23, 2**28  # that one pass may compute
 LEAST_OFFSETS = 2**16
+FIRST_PROBE = 0.1  # of the full noise: little enough that its effect grows about in proportion
 ADVICE = "Set unit_noise = false to score whole candidates instead."
 
 
 class UnitNoise:
     """Estimates in which direction the loss rises, from `pairs` mirrored pairs for each image.
 
-    `examples` are a few inputs on which the network is checked, and `rows` is the most images of a generation.
+    The noise enters at `names`. `examples` are a few inputs on which the network is checked, and `rows` is the most
+    images of a generation.
+
+    Attributes:
+        scales: The share of the full noise that each of `names` gets. It is 0 until `calibrate` has measured it, and
+            the noise is then used in full.
     """
 
-    def __init__(self, survey: Survey, examples: Tensor, rows: int, pairs: int, deviation: float) -> None:
-        self.survey, self.genome, self.shapes, self.pairs = survey, survey.genome, survey.shapes, pairs
+    def __init__(
+        self, survey: Survey, names: list[str], examples: Tensor, rows: int, pairs: int, deviation: float
+    ) -> None:
+        self.survey, self.genome, self.pairs, self.deviation = survey, survey.genome, pairs, deviation
+        self.shapes = {name: survey.shapes[name] for name in names}
+        self.scales = torch.zeros(len(names), dtype=torch.float64)
         sizes = [shape.numel() for shape in self.shapes.values()]
         most = (CPU_NUMBERS if examples.is_cpu else GPU_NUMBERS) // (2 * pairs * (self.survey.numbers + sum(sizes)))
         self.rows = math.ceil(rows / math.ceil(rows / max(1, most)))
@@ -65,6 +75,21 @@ class UnitNoise:
         # The copies share the images, so all that comes before the first noise is computed once.
         return torch.vmap(torch.vmap(one), (None, 0))(inputs, noise)
 
+    def calibrate(self, examples: Tensor, share: float, stream: np.random.Generator) -> None:
+        """Turn the noise down until all of it moves a logit of `examples` by about `share` times the deviation.
+
+        Each site's part of that variance is in proportion to how many values it perturbs.
+        """
+        clean, values = self.genome.network(examples.clone()), sum(shape.numel() for shape in self.shapes.values())
+        for number, (name, shape) in enumerate(self.shapes.items()):
+            scale = float(self.scales[number]) or FIRST_PROBE
+            drawn = torch.from_numpy(stream.standard_normal((1, len(examples), *shape), np.float32)).to(examples)
+            noisy = self._outputs(examples.clone(), {name: drawn * (scale * self.deviation)})[0][0]
+            effect = float((noisy - clean).square().mean().sqrt())
+            wanted = share * self.deviation * math.sqrt(shape.numel() / values)
+            if math.isfinite(effect):
+                self.scales[number] = scale * wanted / max(effect, scale * wanted)
+
     def add_slope(
         self, slope: Tensor, inputs: Tensor, losses_of: Callable[[Tensor], Tensor], stream: np.random.Generator
     ) -> None:
@@ -74,7 +99,8 @@ class UnitNoise:
             length = len(inputs) * shape.numel()
             offset = int(stream.integers(self.table.shape[1] - length))
             noise[name] = self.table[:, offset : offset + length].view(-1, len(inputs), *shape)
-        logits, read = self._outputs(inputs, noise)
+        scaled = {name: noise[name] * scale for name, scale in zip(noise, self.scales.tolist(), strict=True) if scale}
+        logits, read = self._outputs(inputs, noise | scaled)
         losses = losses_of(logits)
         differences = (losses[: self.pairs] - losses[self.pairs :]).nan_to_num_(0, 0, 0)
         parts = self.genome.parts(slope)

@@ -78,7 +78,8 @@ def check_spec(spec: Spec) -> None:
         if not (own.size_parameter if on == "parameters" else own.compute_parameter):
             raise InputError(f"{spec.kind} declares no setting that could match the {on} of another learner.")
         for part in target.walk():
-            if part.kind == IMPORTED or part.tune or not (part.members or hasattr(build(part, {}), "planned_size")):
+            unplanned = part.kind == IMPORTED or part.tune
+            if unplanned or not (part.members or getattr(build(part, {}), "planned_size", None)):
                 raise InputError(f"{part.kind} cannot be matched, because its size is not known before it is fitted.")
 
 

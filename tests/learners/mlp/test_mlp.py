@@ -67,6 +67,14 @@ def test_the_default_network_is_the_papers():
     assert model.size_.parameters == 1601 * 126 + 127 * 10
 
 
+@pytest.mark.parametrize("settings", [{}, {"features": "pixels", "hidden": [5, 4], "batch_size": 7}], ids=str)
+def test_the_size_is_known_beforehand(settings, stripes):
+    model = MLP(steps=3, **settings, **FIXED)
+    planned = model.planned_size((16, 16, 3), 60, 3)
+    assert planned == model.fit(*stripes).size_
+    assert planned.parameters == sum(array.size for array in model.weights_.values())
+
+
 def test_variants_share_their_hidden_weights(stripes):
     models = [
         MLP(steps=0, **FIXED),

@@ -1,6 +1,10 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -11,6 +15,9 @@ from evolab.learners.neuroevolution.evolved_network import EvolvedNetwork
 from evolab.nets.architectures.by_name import ARCHITECTURES
 from evolab.nets.checkpoint import Checkpoint
 from evolab.nets.monitor import Monitor
+from evolab.study.definition.specs import Spec, check_spec, matched
+
+pytestmark = pytest.mark.filterwarnings("ignore:Evolution has learned nothing")  # many fits here are very short
 
 ODD = "tests.learners.neuroevolution.odd_networks"
 WHOLE = {"strategy": "plus", "mu": 6, "offspring": 6}
@@ -47,6 +54,25 @@ def test_every_objective_learns(objective, clothes):
     assert last == pytest.approx(model.score(*clothes))
 
 
+@pytest.mark.parametrize("objective", ["log_loss", "accuracy", "balanced_accuracy"])
+@pytest.mark.parametrize("network", [{"architecture": "small", "width": 8}, {"hidden": [32] * 3, "size": 8}], ids=str)
+def test_deep_networks_learn_with_the_default_noise_and_rate(network, objective):
+    images, labels = load_digits(n_class=5, return_X_y=True)
+    images = images.reshape(-1, 8, 8) / 16
+    with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+        model = evolved(objective=objective, generations=50, **network).fit(images[:300], labels[:300])
+    assert model.score(images[300:], labels[300:]) > 0.65
+    assert model.tables_["search"]["best_loss"][-1] < 1
+
+
+@pytest.mark.parametrize("objective", ["log_loss", "accuracy", "balanced_accuracy"])
+def test_a_fit_that_learns_nothing_says_so(objective, stripes):
+    with pytest.warns(ConvergenceWarning, match="learned nothing"):
+        evolved(objective=objective, generations=2, options={"learning_rate": 0}).fit(*stripes)
+    with pytest.warns(ConvergenceWarning, match="learned nothing"):  # it can only learn which class is commonest
+        evolved(objective=objective).fit(np.zeros((40, 2)), np.arange(40) % 4 == 0)
+
+
 def test_balanced_accuracy_finds_the_rare_class_and_is_not_corrected_twice():
     labels = (np.arange(2000) % 20 == 0).astype(int)
     table = np.random.default_rng(0).normal(labels, 1)[:, None]
@@ -70,7 +96,9 @@ def test_it_learns_where_every_gradient_is_zero(unit_noise, stripes):
         raise AssertionError("autograd has saved a tensor")
 
     with torch.autograd.graph.saved_tensors_hooks(refuse, refuse):
-        model = evolved(f"{ODD}:Steps", unit_noise=unit_noise, offspring=32, step_size=1.0).fit(*stripes)
+        model = evolved(f"{ODD}:Steps", unit_noise=unit_noise, generations=120, offspring=32, step_size=1.0).fit(
+            *stripes
+        )
     assert model.tables_["training"]["train_accuracy"][0] < 0.7
     assert model.score(*stripes) > 0.95
     np.testing.assert_array_equal(weights(model)["network.network.last.weight"], 2 * np.eye(3, 8))  # it is frozen
@@ -179,6 +207,19 @@ def test_the_size_is_known_beforehand_and_can_be_matched(settings, stripes):
     assert evolved(**settings).matching(size, "compute", (16, 16, 3), 60, 3) == {"generations": 7}
 
 
+def test_an_mlp_can_be_matched_but_one_with_a_search_cannot(stripes):
+    def control(kind):
+        return Spec("neuroevolution", match=("compute", Spec(kind)))
+
+    check_spec(control("mlp"))
+    generations = matched(control("mlp"), {}, (16, 16, 3), stripes[1])["generations"]
+    size = EvolvedNetwork(generations=generations).planned_size((16, 16, 3), 60, 3)
+    target = evolab.learner("mlp").fit(*stripes).size_
+    assert size.training_operations == pytest.approx(target.training_operations, rel=0.5 / generations)
+    with pytest.raises(evolab.InputError, match="es_mlp cannot be matched"):
+        check_spec(control("es_mlp"))
+
+
 def test_the_default_budget_follows_the_data_up_to_a_limit():
     def work(rows, architecture="mlp"):
         return EvolvedNetwork(architecture).planned_size((28, 28, 1), rows, 10).training_operations
@@ -192,6 +233,7 @@ def test_the_default_budget_follows_the_data_up_to_a_limit():
     ("settings", "message"),
     [
         ({"architecture": "mpl"}, "Did you mean 'mlp'"),
+        ({"architecture": torch.nn.Linear}, "as an import path"),
         ({"objective": "acuracy"}, "Did you mean 'accuracy'"),
         ({"offspring": 7}, "even number"),
         ({"mu": 7}, "Leave mu out"),
