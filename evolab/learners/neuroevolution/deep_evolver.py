@@ -10,7 +10,7 @@ from evolab.learners.mlp.feature_rows import RowSampler
 from evolab.learners.neuroevolution.bodies import Body
 from evolab.learners.neuroevolution.evolvers import UnitEvolver
 from evolab.learners.neuroevolution.fitness import Fitness
-from evolab.learners.neuroevolution.whitening import Whitening
+from evolab.learners.neuroevolution.whitening import StepWhitening
 
 MEASURE_EVERY, WHITENING_ROWS, CALIBRATION_ROWS = 25, 128, 16
 LAST_RATE, INNER_RATE = 2.0, 0.35  # times the learning rate: the last layer's estimate is far less noisy
@@ -22,7 +22,7 @@ class DeepEvolver(UnitEvolver):
 
     def __init__(self, body: Body, batches: RowSampler, settings: Settings) -> None:
         super().__init__(body, batches, settings)
-        self.whitening = Whitening(self.survey)
+        self.whitening = StepWhitening(self.survey)
         self.samples = RowSampler(batches.rows, min(WHITENING_ROWS, body.rows), batches.seed)
         passes = self.samples.size + min(CALIBRATION_ROWS, self.samples.size) * len(self.survey.shapes)
         self.operations += (passes * self.survey.total / MEASURE_EVERY + 2 * self.whitening.operations) / self.each

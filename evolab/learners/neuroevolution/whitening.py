@@ -10,7 +10,7 @@ PATCHES, DIRECTIONS = 256, 64
 LEAST_VARIANCE = 0.02  # so that a layer whose inputs hardly vary takes no huge steps
 
 
-class Whitening:
+class StepWhitening:
     """Rescales changes to each layer's weights as if the layer's inputs were white.
 
     The inputs of a deep layer share a large mean and are strongly correlated. Most of an estimate's noise lies along

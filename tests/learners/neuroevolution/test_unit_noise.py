@@ -9,7 +9,7 @@ from evolab.learners.neuroevolution.fitness import log_losses
 from evolab.learners.neuroevolution.genome import NetworkGenome
 from evolab.learners.neuroevolution.noise_sites import Survey
 from evolab.learners.neuroevolution.unit_noise import UnitNoise
-from evolab.learners.neuroevolution.whitening import Whitening
+from evolab.learners.neuroevolution.whitening import StepWhitening
 from evolab.nets.state import seeded
 from tests.learners.neuroevolution import odd_networks
 
@@ -87,7 +87,7 @@ def test_calibrated_noise_moves_the_logits_by_the_asked_amount():
 def test_a_whitened_step_along_the_inputs_mean_moves_the_sums_no_more_than_another():
     with seeded(0):
         network, rows = nn.Linear(100, 1, bias=False), 5 + torch.randn(200, 100)
-    whitening = Whitening(Survey(NetworkGenome(network), rows[:1]))
+    whitening = StepWhitening(Survey(NetworkGenome(network), rows[:1]))
     whitening.measure(rows, np.random.default_rng(0))
     along, across = torch.full((100,), 0.1), torch.tensor([0.1, -0.1] * 50)
     assert (rows @ along).norm() > 40 * (rows @ across).norm()
