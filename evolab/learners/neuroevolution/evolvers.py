@@ -168,7 +168,8 @@ class CandidateEvolver(Evolver):
     def answer(self) -> Tensor:
         """The best candidate. On changing batches that is mostly the luckiest, so a strategy's centre goes first."""
         strategy = self.search.strategy
-        centre = strategy.centre() if strategy and not self.batches.full else None
+        # Through the class, since a user's strategy may well keep a tensor under this name.
+        centre = type(strategy).centre(strategy) if strategy and not self.batches.full else None
         return (self.search.best if centre is None else centre)[0]
 
     def state(self) -> dict[str, Tensor]:
