@@ -117,4 +117,5 @@ def run() -> Iterator[Measurement]:
             f"{100 * high:+.1f} points), with {operations[0].sum() / operations[1].sum():.0%} of its operations"
         )
         job = f"Tuning a CNN by `{method}`, {SETTINGS} settings, mean of {SEEDS} seeds"
-        yield Measurement(job, seconds[0].mean(), "Optuna", seconds[1].mean(), "2x", quality, as_good=high > 0)
+        ours, theirs = seconds.mean(axis=1).tolist()
+        yield Measurement(job, ours, "Optuna", theirs, "2x", quality, as_good=bool(high > 0))
