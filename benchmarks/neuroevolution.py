@@ -61,7 +61,7 @@ class Peer:
     anneal: int = 400  # generations over which the rate falls to a tenth
 
 
-TUNED = Peer(population=128, sigma=0.0025, rate=0.006, rows=512)
+TUNED = Peer(population=128, sigma=0.0025, rate=0.006, rows=512, anneal=400)
 
 
 def evosax_curve(data: Data, peer: Peer, clock: Callable[[], float]) -> Iterator[tuple[float, float]]:
