@@ -110,7 +110,9 @@ def test_no_backward_operation_runs(stripes):
     assert last < first
 
 
-@pytest.mark.parametrize("architecture", [*ARCHITECTURES.keys() - {"resnet101", "resnet152"}, "timm:test_efficientnet"])
+@pytest.mark.parametrize(
+    "architecture", [*sorted(ARCHITECTURES.keys() - {"resnet101", "resnet152"}), "timm:test_efficientnet"]
+)
 def test_every_parameter_of_every_architecture_is_evolved(architecture, stripes):
     width = 2 if architecture in ARCHITECTURES and ARCHITECTURES[architecture].width else None
     settings = {"width": width, "offspring": 2, "batch_size": 4, "options": {"weight_decay": 0}}
