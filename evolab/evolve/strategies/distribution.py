@@ -47,15 +47,14 @@ class Distribution(Strategy):
     def __init__(self, opening: Opening) -> None:
         check_count("offspring", opening.settings.offspring, LEAST_OFFSPRING)
         self.settings, self.evaluations, self.device = opening.settings, opening.evaluations, opening.sample.device
-        runs = len(opening.seeds)
-        self.losses = opening.sample.new_zeros(runs, self._population())
+        self.losses = opening.sample.new_zeros(len(opening.seeds), self._population())
         steps = opening.first_steps.abs().expand(opening.sample.shape[2])
         with _quiet(), _global_stream_kept(self.device):
             self.searchers = [
                 self._searcher(run, centre[0], steps.clone(), int(opening.seeds[run]))
                 for run, centre in enumerate(elite_mean(opening))
             ]
-        self.told = [opening.losses.new_empty(0, runs, self.evaluations)]
+        self.told: list[Tensor] = []
 
     def ask(self) -> Tensor:
         """Sample each run's candidates from its distribution."""
@@ -64,7 +63,7 @@ class Distribution(Strategy):
 
     def tell(self, losses: Tensor) -> None:
         """Move each run's distribution towards its better candidates."""
-        self.told.append(losses[None])
+        self.told.append(losses)
         self.losses = losses[:, : self._population()].to(self.losses.dtype)
         for searcher, own in zip(self.searchers, self.losses, strict=True):
             searcher.population.set_evals(own)
@@ -75,13 +74,13 @@ class Distribution(Strategy):
 
     def state(self) -> dict[str, Tensor]:
         """All losses so far, from which the distributions can be rebuilt."""
-        return {"told": torch.cat(self.told)}
+        return {"told": torch.stack(self.told)} if self.told else {}  # safetensors may not read an empty tensor
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Rebuild the distributions by replaying the saved losses."""
-        for losses in state["told"].to(self.device):
+        for losses in state.get("told", ()):
             self.ask()
-            self.tell(losses)
+            self.tell(losses.to(self.device))
 
     def _options(self, genes: int) -> dict[str, Any]:
         """Further arguments for the algorithm."""
