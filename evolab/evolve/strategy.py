@@ -104,7 +104,7 @@ class Strategy:
         """Which runs can gain no more, as booleans (runs,). They end or restart. None means there is no test."""
         return None
 
-    def centre(self) -> Tensor | None:
+    def best_guess(self) -> Tensor | None:
         """Its own guess at each run's optimum, (runs, genes), which noisy losses mislead less than the best one."""
         return None
 

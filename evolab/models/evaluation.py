@@ -152,7 +152,6 @@ def _outcomes(path: str, saved: Saved, data: Dataset, rows: np.ndarray, classes:
 
 
 def _mistakes(path: str, own: Outcomes, data: Dataset, rows: np.ndarray, classes: list[str]) -> list[Mistake]:
-    places = [place for place in np.argsort(-own.loss[0], kind="stable") if own.rank[0, place]]
     return [
         Mistake(
             path,
@@ -161,5 +160,5 @@ def _mistakes(path: str, own: Outcomes, data: Dataset, rows: np.ndarray, classes
             classes[own.predicted[0, place]],
             round(int(own.confidence[0, place]) / FULL_CONFIDENCE, 2),
         )
-        for place in places
+        for place in own.mistakes()
     ]

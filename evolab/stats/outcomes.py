@@ -24,6 +24,10 @@ class Outcomes:
         """The outcomes of the `kept` images alone."""
         return Outcomes(*(array[:, kept] for array in vars(self).values()))
 
+    def mistakes(self) -> list[int]:
+        """The places of the first run's mistakes, the costliest first."""
+        return [place for place in np.argsort(-self.loss[0], kind="stable").tolist() if self.rank[0, place]]
+
     @classmethod
     def of(cls, probabilities: np.ndarray, labels: np.ndarray) -> Self:
         """From probabilities (runs, images, classes) and the images' true classes."""

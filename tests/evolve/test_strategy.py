@@ -152,8 +152,8 @@ def test_a_bad_strategy_or_option_is_refused_before_anything_runs(settings, mess
 @pytest.mark.parametrize("strategy", ["cmaes", "sep_cmaes", "snes", "openai_es", "pgpe", "cem"])
 def test_the_centre_of_a_distribution_moves_to_the_optimum(strategy):
     search = Search(sphere, torch.zeros(3), Settings(strategy, mu=8, offspring=40), seed=[1, 2])
-    assert sphere(search.strategy.centre()).min() > 0.1
-    torch.testing.assert_close(search.run(150).strategy.centre(), torch.ones(2, 3), atol=0.1, rtol=0)
+    assert sphere(search.strategy.best_guess()).min() > 0.1
+    torch.testing.assert_close(search.run(150).strategy.best_guess(), torch.ones(2, 3), atol=0.1, rtol=0)
 
 
 def test_asking_and_telling_without_a_budget_ends_after_the_default_generations():

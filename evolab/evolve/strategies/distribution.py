@@ -68,7 +68,7 @@ class Distribution(Strategy):
         for searcher, own in zip(self.searchers, self.losses, strict=True):
             searcher.population.set_evals(own)
 
-    def centre(self) -> Tensor:
+    def best_guess(self) -> Tensor:
         """The mean from which each run's latest candidates were drawn."""
         return torch.stack([searcher.status["center"].as_subclass(Tensor) for searcher in self.searchers])
 

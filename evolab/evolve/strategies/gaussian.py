@@ -101,7 +101,7 @@ class Gaussian(Strategy):
         """Which runs have converged. Losses on a changing objective cannot tell."""
         return None if self.noisy else self.finished
 
-    def centre(self) -> Tensor:
+    def best_guess(self) -> Tensor:
         """The mean of each run's distribution."""
         return self.mean[:, 0].to(self.dtype)
 

@@ -13,7 +13,7 @@ from evolab.learners.mlp.mlp import BIAS, MLP, SEARCH
 from evolab.parameters import check_choice, check_count
 
 if TYPE_CHECKING:
-    from evolab.learners.mlp.feature_rows import FeatureRows
+    from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
     from evolab.learners.mlp.perceptron import Perceptron
     from evolab.learners.mlp.weight_search import WeightSearch
     from evolab.nets.checkpoint import Checkpoint
@@ -111,12 +111,15 @@ class EvolvedMLP(MLP):
         self._settings()
 
     def _fit(self, training: Training) -> None:
-        from evolab.learners.mlp.feature_rows import RowSampler
-
         super()._fit(training)
-        if not RowSampler(len(training.labels), self.search_batch, (training.seed, SEARCH)).full:
+        if not self._search_batches(training).full:
             # The best of many candidates on one mini-batch is partly luck, and more so in a larger population.
             self.tables_["search"]["best_loss"][-1] = self.start_loss_
+
+    def _search_batches(self, training: Training) -> "RowSampler":
+        from evolab.learners.mlp.feature_rows import RowSampler
+
+        return RowSampler(len(training.labels), self.search_batch, (training.seed, SEARCH))
 
     def _settings(self) -> Settings:
         given = {setting.name: getattr(self, setting.name, None) for setting in fields(Settings)}
@@ -132,7 +135,6 @@ class EvolvedMLP(MLP):
     def _search(
         self, network: "Perceptron", scales: list[float], inputs: "FeatureRows", training: Training
     ) -> "WeightSearch":
-        from evolab.learners.mlp.feature_rows import RowSampler
         from evolab.learners.mlp.weight_search import Course, WeightSearch
 
         settings = self._settings()
@@ -140,7 +142,7 @@ class EvolvedMLP(MLP):
         # A zero start has no spread of its own, and without one every random draw would be the same.
         spread = step if self.init == "zero" else scales[-1]
         course = Course(settings, self.generations, self.evaluations, spread, step, self.evolve == "all")
-        batches = RowSampler(len(training.labels), self.search_batch, (training.seed, SEARCH))
+        batches = self._search_batches(training)
         return WeightSearch(course, network, scales, BIAS, inputs, training.labels, batches, training.seed)
 
     def _improve_start(

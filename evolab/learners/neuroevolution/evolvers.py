@@ -166,11 +166,10 @@ class CandidateEvolver(Evolver):
         return self.search.evaluations
 
     def answer(self) -> Tensor:
-        """The best candidate. On changing batches that is mostly the luckiest, so a strategy's centre goes first."""
+        """The best candidate. On changing batches that is mostly the luckiest, so a strategy's guess goes first."""
         strategy = self.search.strategy
-        # Through the class, since a user's strategy may well keep a tensor under this name.
-        centre = type(strategy).centre(strategy) if strategy and not self.batches.full else None
-        return (self.search.best if centre is None else centre)[0]
+        guess = strategy.best_guess() if strategy and not self.batches.full else None
+        return (self.search.best if guess is None else guess)[0]
 
     def state(self) -> dict[str, Tensor]:
         """The state of the search."""

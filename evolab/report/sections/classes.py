@@ -61,9 +61,8 @@ def mistakes(board: Leaderboard) -> list[tuple[int, int]]:
     results = board.results[board.winner.best]
     design = board.design.first(len(results))
     pooled = design.pooled(results)
-    order = [place for place in np.argsort(-pooled.loss[0], kind="stable").tolist() if pooled.rank[0, place]]
     found: dict[int, int] = {}
-    for place in order:
+    for place in pooled.mistakes():
         found.setdefault(int(design.rows[place]), int(pooled.predicted[0, place]))
     return list(found.items())[:MISTAKES]
 
