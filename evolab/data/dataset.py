@@ -66,7 +66,7 @@ class Dataset:
     split: np.ndarray | None = field(default=None, repr=False)
     groups: np.ndarray | None = field(default=None, repr=False)
     grouped_by: str = ""  # completes "N images were grouped because ..."; "" without `groups`
-    group_hashes: np.ndarray | None = field(default=None, repr=False)  # (N,), the `text_hashes` of the groups' ids
+    group_hashes: np.ndarray | None = field(default=None, repr=False)  # (ways, N), of the ids that group the rows
     lots: np.ndarray | None = field(default=None, repr=False)  # uint32 (N,), see `lot_of`; only on request
     columns: tuple[str, ...] = field(default=(), repr=False)
     pixel_range: PixelRange | None = None

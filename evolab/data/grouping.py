@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from evolab.data.dataset import text_hashes
 from evolab.data.source import Grouping, Listing
 from evolab.data.subjects import id_key
 from evolab.errors import InputError
@@ -53,6 +54,16 @@ def group_names(groupings: Sequence[Grouping], count: int) -> list[str]:
         spelling = {id_key(value): value for value in sorted(set(grouping.values), reverse=True)}
         names = [name or spelling[id_key(value)] for name, value in zip(names, grouping.values, strict=True)]
     return names
+
+
+def group_hashes(groupings: Sequence[Grouping], rows: Sequence[int]) -> np.ndarray:
+    """A hash of each row's id in each grouping, as (groupings, rows), and zero where it has none.
+
+    Patient 5 is not scan 5, so an id is hashed with its grouping's place. That counts from the end, because a pattern
+    goes in front.
+    """
+    keys = ([id_key(grouping.values[row]) for row in rows] for grouping in reversed(groupings))
+    return np.stack([text_hashes([key and f"{place} {key}" for key in own]) for place, own in enumerate(keys)])
 
 
 def _group_name(match: re.Match[str] | None) -> str:

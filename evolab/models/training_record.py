@@ -38,7 +38,7 @@ def _marks(data: Dataset, by_groups: bool, by_subject: bool) -> np.ndarray:
     """The hashes by which each row is known, as (ways, rows). Zero stands for none."""
     marks = [np.ascontiguousarray(data.digests).view(HASH)[:, 0]]
     if by_groups and data.group_hashes is not None:
-        marks.append(data.group_hashes)
+        marks.extend(data.group_hashes)
     if by_subject:
         marks.append(text_hashes([subject_of(name) or "" for name in data.names]))
     return np.stack(marks)

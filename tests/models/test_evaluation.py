@@ -87,6 +87,17 @@ def test_two_models_get_a_paired_verdict_on_the_test_split_alone(stripes):
     assert evolab.evaluate(["lazy", "good"], "split.npz", metric="log_loss").comparison.verdict == "worse"
 
 
+def test_a_trained_patient_is_left_out_even_if_each_new_row_has_ids_of_its_own(cli):
+    rows = np.arange(60)
+    table = pd.DataFrame({"scan_id": rows, "patient_id": rows // 2, "label": np.array(["a", "b"])[rows // 2 % 2]})
+    table[["width", "mass"]] = np.random.default_rng(0).random((60, 2))
+    table[:39].to_csv("old.csv", index=False)
+    table[39::2].to_csv("new.csv", index=False)
+    assert cli("fit", "old.csv", "--learner", "random_forest", "--out", "m")[0] == 0
+    found = evolab.evaluate("m", "new.csv")
+    assert found.left_out == [found.data.names[0]]
+
+
 def test_a_table_s_columns_and_classes_are_matched_by_name(cli):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"width": rng.random(90) + np.arange(90) % 3, "mass": rng.random(90)})

@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from evolab.data.dataset import Dataset, Skipped, row_digest, text_hashes
+from evolab.data.dataset import Dataset, Skipped, row_digest
 from evolab.data.decode.decoding import Request, write_rows
-from evolab.data.grouping import group_names, joined_groups
+from evolab.data.grouping import group_hashes, joined_groups
 from evolab.data.source import SPLITS, Listing, Source, stamp
-from evolab.data.subjects import id_key
 from evolab.errors import InputError
 from evolab.fingerprints import code_fingerprint
 from evolab.folders import cache_folder, replacing
@@ -69,8 +68,9 @@ def _write(entry: Path, scratch: Path, listing: Listing, request: Request) -> No
         arrays["split"] = _positions([listing.split[row] for row in rows], SPLITS)
     groups, grouped_by = joined_groups(listing.groups, rows)
     if groups is not None:
-        ids = group_names(listing.groups, len(listing.names))
-        arrays |= {"groups": groups, "group_hashes": text_hashes([id_key(ids[row]) for row in rows])}
+        arrays["groups"] = groups
+    if listing.groups:  # an id that ties no two of these rows may still tie one to a model's training data
+        arrays["group_hashes"] = group_hashes(listing.groups, rows)
     (scratch / "images.npy").replace(entry / "images.npy")
     text = {
         "names": [_printable(listing.names[row]) for row in rows],
