@@ -1,17 +1,14 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-# Where test-newest and test-lowest keep uv and their environments, which take about 6 GB each.
+# Where test-lowest keeps uv and its environment, which takes about 6 GB.
 ENVS ?= .envs
 UV := $(ENVS)/uv/bin/uv
 PYTEST_ARGS ?= -n 2
-# pyenv puts only its selected version on PATH, and uv lists the newest Python first.
-PYENV_ROOT ?= $(HOME)/.pyenv
-FIND_PYTHONS = PATH="$$(printf '%s:' $(PYENV_ROOT)/versions/*/bin)$$PATH" $(UV) python list --only-installed cpython
-NEWEST_PYTHON ?= $(shell $(FIND_PYTHONS) 2>/dev/null | awk 'NR == 1 { print $$2 }')
-LOWEST_PYTHON ?= 3.11
+# pip's cache would hold a second copy of several GB of CUDA libraries.
+INSTALL := $(BIN)/python -m pip install --quiet --no-cache-dir
 
-.PHONY: run test test-newest test-lowest lint bench gpu
+.PHONY: run test test-lowest lint bench gpu
 
 run: .venv/installed
 	$(BIN)/python -m evolab.study es_dogs
@@ -19,14 +16,10 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -q $(PYTEST_ARGS)
 
-test-newest: ENV_PYTHON = $(NEWEST_PYTHON)
-test-newest: RESOLUTION = highest
-test-lowest: ENV_PYTHON = $(LOWEST_PYTHON)
-test-lowest: RESOLUTION = lowest-direct
-test-newest test-lowest: test-%: | $(UV)
-	$(UV) venv --quiet --allow-existing --python $(ENV_PYTHON) $(ENVS)/$*
-	$(UV) pip install --python $(ENVS)/$*/bin/python --resolution $(RESOLUTION) --upgrade --exact -e ".[dev]"
-	$(ENVS)/$*/bin/python -m pytest -q $(PYTEST_ARGS)
+test-lowest: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(ENVS)/lowest
+	$(UV) pip install --python $(ENVS)/lowest/bin/python --resolution lowest-direct --upgrade --exact -e ".[dev]"
+	$(ENVS)/lowest/bin/python -m pytest -q $(PYTEST_ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -50,9 +43,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	touch $@ .venv/installed

@@ -4,10 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 from unittest import mock
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class Measurement:
     capture_seconds: float = 0.0  # of a run, spent on capturing CUDA graphs
 
 
-def timed(job: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
+def timed[Result](job: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
     """The shortest wall time of `repeats` calls, and the last result."""
     seconds = []
     for _ in range(repeats):

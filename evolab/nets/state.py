@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,10 +50,7 @@ def repeatable(device: str) -> Iterator[None]:
         yield
 
 
-Network = TypeVar("Network", bound=nn.Module)
-
-
-def placed(network: Network, device: str) -> Network:
+def placed[Network: nn.Module](network: Network, device: str) -> Network:
     """`network.to(device)`, and no batch norm of it gets channels-last inputs where torch mishandles them."""
     if mishandles_channels_last(device):
         network.to(memory_format=torch.contiguous_format)

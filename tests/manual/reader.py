@@ -137,5 +137,7 @@ def _wording(text):
 
 
 def _globals_read(scope):
-    own = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global() and symbol.is_referenced()}
+    # A comprehension's variable counts as a global that is assigned, but it is gone afterwards.
+    read = [symbol for symbol in scope.get_symbols() if symbol.is_referenced() and not symbol.is_assigned()]
+    own = {symbol.get_name() for symbol in read if symbol.is_global()}
     return own.union(*map(_globals_read, scope.get_children()))

@@ -1,6 +1,6 @@
 """A learner's results may change only with its revision, which is what tells users to run their studies again.
 
-After raising one, run these tests with EVOLAB_RECORD=1, here and under `make test-newest test-lowest`. That replaces a
+After raising one, run these tests with EVOLAB_RECORD=1, here and under `make test-lowest`. That replaces a
 recorded result only if its revision has gone up, and adds one where a new version of a library computes otherwise.
 """
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,7 +12,6 @@ from evolab.machine import cores
 from evolab.progress_bar import progress_bar
 
 MAX_THREADS = 8  # more would only wait for the interpreter
-Output = TypeVar("Output")
 
 
 @contextmanager
@@ -33,7 +31,9 @@ def batches(items: np.ndarray, size: int) -> list[np.ndarray]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def on_all_cores(work: Callable[[np.ndarray], Output], parts: Sequence[np.ndarray], doing: str) -> Iterator[Output]:
+def on_all_cores[Output](
+    work: Callable[[np.ndarray], Output], parts: Sequence[np.ndarray], doing: str
+) -> Iterator[Output]:
     """The result for each part, in order. A progress bar appears if that takes long."""
     threads = min(cores(), MAX_THREADS)
     progress = progress_bar(f"Audit: {doing}", sum(map(len, parts)))

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from evolab.nets.architectures.blueprint import Blueprint
-from evolab.nets.state import Network
 
 AVX2_FLOATS = 8
 
 
-def channels_last(network: Network) -> Network:
+def channels_last[Network: nn.Module](network: Network) -> Network:
     """The layout in which convolutions are fastest, on CPUs and GPUs alike."""
     return network.to(memory_format=torch.channels_last)
 

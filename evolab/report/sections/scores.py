@@ -39,7 +39,7 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     )
     if names := _calibrated(analysis, protocol):
         style = styles(analysis.evidence.study.learners)
-        lines = [{"label": "perfect", "colour": "#999999", "dash": ":", "x": [0, 100], "y": [0, 100]}]
+        lines: list[dict] = [{"label": "perfect", "colour": "#999999", "dash": ":", "x": [0, 100], "y": [0, 100]}]
         for name in names:
             bins = reliability(board.design, board.results[name])
             held = bins.share >= 0.01  # emptier bins are noise

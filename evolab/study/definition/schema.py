@@ -1,7 +1,7 @@
 """What a study file may say, and errors that name the key."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,7 +15,6 @@ Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "search_loss"]
 Aim = Literal["accuracy", "balanced_accuracy"]  # those that learners can aim at
 TOML_WORDS = {"array": "list", "object": "table"}  # for those in msgspec's messages
-Section = TypeVar("Section", bound=Struct)
 
 
 class Data(Struct, frozen=True):
@@ -169,7 +168,7 @@ def parse_study(table: dict[str, Any]) -> Study:
     return study
 
 
-def _section(kind: type[Section], table: Any, where: str) -> Section:
+def _section[Section: Struct](kind: type[Section], table: Any, where: str) -> Section:
     prefix = f"{where}." if where else ""
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table, not {table!r}.")
