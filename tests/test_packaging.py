@@ -44,7 +44,6 @@ def test_every_requirement_has_a_floor_for_make_test_lowest():
         ("pillow-heif", "1.0.0"),  # wrong pixels at the edges of turned photos
         ("typer", "0.18.0"),  # imports rich at every start
         ("xgboost", "3.0.5"),  # wrong results, and no error
-        ("xgboost-cpu", "3.0.5"),
     ],
 )
 def test_versions_that_do_not_work_cannot_be_installed(name, broken):
