@@ -38,7 +38,7 @@ class Batches:
 
     def __init__(self, samples: Samples, labels: np.ndarray, recipe: Recipe, device: str) -> None:
         self.samples = samples
-        self.labels = labels.astype(np.int64)
+        self.labels = labels.astype(np.int64 if labels.ndim == 1 else np.float32)
         self.device = device
         self.alternating = recipe.augmentation.alternating
         self.rates = torch.from_numpy(recipe.rates(len(labels))).to(device)

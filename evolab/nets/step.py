@@ -57,6 +57,7 @@ class Step:
             used = [parameter for parameter in self.parameters if parameter.grad is not None]
             self.optimizer.step(used, rate)
             plain_loss = nn.functional.cross_entropy(logits, labels, reduction="sum")
-            self.totals += torch.stack([plain_loss, (logits.argmax(1) == labels).float().sum()])
+            wanted = labels if labels.ndim == 1 else labels.argmax(1)
+            self.totals += torch.stack([plain_loss, (logits.argmax(1) == wanted).float().sum()])
         for parameter in used:
             parameter.grad = None

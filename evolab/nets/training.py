@@ -61,6 +61,7 @@ def train(
 
     `module` maps floats (N, C, H, W) from 0 to 1 to logits; `samples` are uint8 (N, H, W, C) at its size; `recipe`
     comes from `Recipe.for_data`. Pass `capturable=False` for a module that a CUDA graph may not be able to replay.
+    `labels` are class numbers (N,), or the probabilities (N, classes) that the module should give.
     """
     step = Step(placed(module, device), recipe, device, objective)
     batches = Batches(samples, labels, recipe, device)

@@ -18,6 +18,7 @@ from evolab.nets.recipes import RECIPES, Augmentation
 from evolab.nets.state import repeatable, seeded, weights_of
 from evolab.nets.step import Step, cross_entropy
 from evolab.nets.training import train, watched_epochs
+from tests.graphs import simulate_graphs
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 RECIPE = RECIPES["modern"].for_data(60, epochs=6, batch_size=6, snapshots=2)
@@ -85,6 +86,19 @@ def test_repeatable_convolutions_leave_a_users_precision_as_it_was(monkeypatch):
         with repeatable("cuda"):
             assert (cudnn.benchmark, cudnn.deterministic, cudnn.conv.fp32_precision) == (False, True, "ieee")
         assert (cudnn.benchmark, cudnn.deterministic, cudnn.conv.fp32_precision) == (True, False, precision)
+
+
+@pytest.mark.parametrize("device", ["cpu", "simulated graphs", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_network_learns_the_probabilities_that_it_is_given(stripes, device, monkeypatch):
+    graphs = simulate_graphs(monkeypatch) if device == "simulated graphs" else None
+    device = "cpu" if graphs is not None else device
+    images, labels = stripes
+    targets = np.array([[0.7, 0.3, 0.0], [0.0, 0.7, 0.3], [0.3, 0.0, 0.7]])[labels]
+    module, recipe = network(dropout=0), replace(RECIPES["modern"], label_smoothing=0).for_data(60, 30, 6, 0.02)
+    log = train(module, images, targets, recipe, 0, device)
+    assert np.abs(probabilities([module], images, device) - targets).mean() < 0.06
+    assert log.curves["train_accuracy"][-1] > 0.9
+    assert graphs is None or graphs[0].replays
 
 
 def test_watching_is_rationed():
