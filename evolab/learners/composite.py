@@ -4,7 +4,7 @@ A composite asks for fits in rounds (`plan_rounds`), and joins the last ones (`a
 `fit` runs those fits here. A study runs the same rounds through its store.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,6 @@ from evolab.data.splits import Partition, hold_out, stratified_folds
 from evolab.errors import InputError, problem_of
 from evolab.learners.adapter import as_learner
 from evolab.learners.base import Learner, Training, on_all_classes
-from evolab.learners.declaration import Table
 from evolab.learners.overriding import with_settings
 from evolab.learners.seeds import replica_seeds
 from evolab.nets.size import Size
@@ -54,6 +53,7 @@ class Composite(Learner):
     """A weighted mean of the fits that vote, unless a subclass says otherwise."""
 
     prefit = False
+    combines_subsets = True  # whether `combine` takes any of the voters, and needs nothing learned but their weights
     weights_: np.ndarray
 
     def plan_rounds(self, labels: np.ndarray, groups: np.ndarray | None, seed: int, metric: str) -> Rounds:
@@ -72,30 +72,9 @@ class Composite(Learner):
         """(members, images, classes) to (images, classes)."""
         return np.einsum("m,mik->ik", weights / weights.sum(), probabilities)
 
-    def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
-        """How the members (members, test images, classes) fare alone, against each other and in growing numbers."""
-        members = self._member_table(probabilities, accuracy, self.weights_)
-        order = np.argsort(-self.weights_, kind="stable")
-        # Equal members have no natural order, so each takes a turn at being first.
-        orders = [np.roll(order, -start) for start in range(1 if np.ptp(self.weights_) else min(len(order), 10))]
-        counts = list(range(1, len(order) + 1))
-        curve = [
-            float(np.mean([accuracy(self.combine(probabilities[o[:n]], self.weights_[o[:n]])) for o in orders]))
-            for n in counts
-        ]
-        return {"members": members, "ensemble_size": {"members": counts, "test_accuracy": curve}}
-
-    def _member_table(
-        self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float], weights: np.ndarray
-    ) -> Table:
-        predicted = probabilities.argmax(axis=2)
-        others = max(1, len(predicted) - 1)
-        return {
-            "member": list(range(1, len(predicted) + 1)),
-            "weight": weights.tolist(),
-            "test_accuracy": [accuracy(own) for own in probabilities],
-            "disagreement": [float((predicted != own).mean(axis=1).sum() / others) for own in predicted],
-        }
+    def member_weights(self) -> np.ndarray:
+        """The weight that a report shows for each voter."""
+        return self.weights_
 
     def _members(self) -> Sequence[Any]:
         raise NotImplementedError

@@ -9,6 +9,7 @@ import numpy as np
 from evolab.data.balancing import score_of
 from evolab.nets.size import Size
 from evolab.study.executors.clock import working_time
+from evolab.study.members import member_tables
 from evolab.study.trial import Task, Trial, TrialData, lost_trial
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def run_join(data: TrialData, join: Join, trials: Mapping[str, Trial]) -> Trial:
     tables = {}
     if join.watched:
         truth = data.labels[join.test]
-        described = composite.describe(votes, lambda predicted: score_of(predicted.argmax(axis=1), truth, join.metric))
+        described = member_tables(composite, votes, lambda own: score_of(own.argmax(axis=1), truth, join.metric))
         tables = (described or voters[0].tables) | composite.tables_
     return Trial(probabilities, astuple(composite.size_), tables, seconds=agenda.seconds + working_time() - start)
 

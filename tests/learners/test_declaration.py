@@ -16,6 +16,7 @@ from evolab.learners.registry import ADAPTED, LEARNERS, UNDECLARED, declaration_
 from evolab.nets.checkpoint import write
 from evolab.nets.monitor import Monitor
 from evolab.nets.size import Size
+from evolab.study.members import member_tables
 from tests.small import SMALL, small
 
 PLUGINS = """
@@ -100,7 +101,7 @@ def test_every_table_that_a_fit_leaves_is_declared_with_columns_that_it_has(kind
     model = small(kind, tiny_backbone).fit(images, labels, monitor=monitor)
     tables, declared = dict(model.tables_), declaration_of(kind).tables
     if isinstance(model, Ensemble):
-        tables |= model.describe(np.full((len(model.weights_), 6, 3), 1 / 3), lambda _: 0.5)
+        tables |= member_tables(model, np.full((len(model.weights_), 6, 3), 1 / 3), lambda _: 0.5)
     if kind == "tuned":
         declared += declaration_of("random_forest").tables
     assert tables.keys() - {"input"} <= {table.name for table in declared}

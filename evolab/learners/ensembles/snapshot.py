@@ -1,12 +1,9 @@
 """Snapshot ensembles (Huang et al. 2017): many votes for the price of one training."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from evolab.errors import InputError
 from evolab.learners.composite import NO_ROWS, Fit
-from evolab.learners.declaration import Table
 from evolab.learners.ensembles.ensemble import Ensemble
 
 
@@ -29,7 +26,3 @@ class Snapshot(Ensemble):
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
         """One fit, with a learning-rate cycle for each member."""
         return [Fit(0, np.arange(len(labels)), NO_ROWS, votes=True, overrides={"snapshots": len(self.members)})]
-
-    def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
-        """The snapshots are inside the one network, whose own tables describe them."""
-        return {}

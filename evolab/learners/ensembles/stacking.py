@@ -1,13 +1,11 @@
 """Stacked generalisation (Wolpert 1992)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from evolab.learners.declaration import Table
 from evolab.learners.ensembles.ensemble import HeldOutPredictions, LearnedEnsemble
 from evolab.parameters import check_number
 
@@ -36,6 +34,8 @@ class Stacking(LearnedEnsemble):
         members_: The fitted members.
         coefficients_: One row for each member and a last one for the intercept, with a column for each class.
     """
+
+    combines_subsets = False
 
     regularization: float = 30.0
 
@@ -70,9 +70,9 @@ class Stacking(LearnedEnsemble):
         """Apply the logistic regression to the members' predictions."""
         return softmax(np.einsum("mk,mik->ik", self.coefficients_, _inputs(probabilities)), axis=1)
 
-    def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
-        """The regression needs all of its members, so there is no curve by size."""
-        return {"members": self._member_table(probabilities, accuracy, self.coefficients_[:-1].mean(axis=1))}
+    def member_weights(self) -> np.ndarray:
+        """Each member's mean coefficient."""
+        return self.coefficients_[:-1].mean(axis=1)
 
 
 def _inputs(probabilities: np.ndarray) -> np.ndarray:

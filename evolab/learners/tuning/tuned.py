@@ -6,7 +6,7 @@ parents and members come from forward selection, as in neural ensemble search (Z
 
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, islice
 from typing import Any
@@ -19,7 +19,6 @@ from evolab.errors import InputError
 from evolab.learners.adapter import as_learner
 from evolab.learners.base import Learner, Training
 from evolab.learners.composite import NO_ROWS, Composite, Fit, FitResult, Rounds, check_inner_splits, inner_splits
-from evolab.learners.declaration import Table
 from evolab.learners.ensembles.voting import Voting
 from evolab.learners.overriding import with_settings
 from evolab.learners.registry import declared_by
@@ -133,10 +132,6 @@ class Tuned(Composite):
         """Weigh the members equally, and count the whole search as their training."""
         self.weights_ = np.full(self.ensemble, 1 / self.ensemble)
         self._count(fits, results)
-
-    def describe(self, probabilities: np.ndarray, accuracy: Callable[[np.ndarray], float]) -> dict[str, Table]:
-        """An ensemble's members. A single model is described by its own tables."""
-        return super().describe(probabilities, accuracy) if self.ensemble > 1 else {}
 
     def _members(self) -> Sequence[Any]:
         return [self.learner]
