@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import mean
 
 from evolab.errors import InputError
-from evolab.report.analysis import Answer, analyse
+from evolab.report.analysis import Analysis, Answer, analyse
 from evolab.report.collect import collect
 from evolab.report.markup import listing, plural
 from evolab.study.definition.declarations import IMPORTED
@@ -85,7 +85,7 @@ def why_it_stopped(run: Run, cut_short: list[str]) -> str:
     if cut_short:
         return f"The budget ended while more fits could still have changed {listing(cut_short)}."
     analysis, reasons = analyse(collect(run)), Counter[str]()
-    for row in analysis.rows:
+    for row in _comparisons(analysis):
         if row.comparison is None:
             continue
         if row.comparison.verdict != "undecided":
@@ -105,7 +105,7 @@ def why_it_stopped(run: Run, cut_short: list[str]) -> str:
 def open_questions(run: Run) -> list[OpenQuestion]:
     """The most urgent first: the primary question, then the undecided ones, then those likeliest to get a verdict."""
     analysis, ranked = analyse(collect(run)), []
-    for row in analysis.rows:
+    for row in _comparisons(analysis):
         if row.comparison is None or _is_imported(run, row):
             continue
         forecast = analysis.outlook(row)
@@ -113,6 +113,10 @@ def open_questions(run: Run) -> list[OpenQuestion]:
             question = OpenQuestion(table_of(row.protocol), row.a, row.b, forecast.rounds, forecast.next_rounds)
             ranked.append(((row.primary, row.comparison.verdict == "undecided", forecast.best_chance), question))
     return [question for _, question in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _comparisons(analysis: Analysis) -> list[Answer]:
+    return analysis.rows + analysis.equal_cost_rows
 
 
 def _is_imported(run: Run, row: Answer) -> bool:
@@ -133,7 +137,8 @@ def _affordable(run: Run, planned: Run, questions: list[OpenQuestion], seconds: 
         parts: dict[str, Task] = {}
         for (table, name), rounds in step.items():
             for protocol in run.file.study.points_of(table):
-                runs = planned.plan.runs[protocol][name][: rounds * planned.protocols[protocol].splits_a_round]
+                splits = rounds * planned.protocols[protocol].splits_a_round
+                runs = planned.plan.runs[protocol].get(name, [])[:splits]  # only the largest size has a sweep's points
                 parts |= {part.key: part for replicas in runs for task in replicas for part in parts_of(task)}
         missing = parts.keys() - planned.trials.keys()
         return sum(usual.get(planned.plan.owners[key], 0.0) * (1 + parts[key].to_come) for key in missing)

@@ -25,8 +25,9 @@ def fit_budget(
     class_counts: Sequence[int],
     optional: Sequence[str],
     available: float,
+    points: Sequence[str] = (),
 ) -> Choice:
-    """Give up, in this order: spare epochs, spare rows, more epochs, `optional` learners, more rows."""
+    """Give up, in this order: spare epochs and rows, more epochs, the `points` of sweeps, `optional` learners, rows."""
 
     def rows(choice: Choice) -> int:
         return sum(min(count, choice.per_class) for count in class_counts)
@@ -50,6 +51,8 @@ def fit_budget(
             choice = fewer_rows
         elif choice.epochs > LEAST_EPOCHS:
             choice = fewer_epochs
+        elif any(name in kept for name in points):
+            choice = replace(choice, dropped=(*choice.dropped, *points))
         elif spare:
             costliest = max(spare, key=lambda name: seconds(name, choice))
             choice = replace(choice, dropped=(*choice.dropped, costliest))

@@ -160,7 +160,7 @@ def _first_round(draft: Draft, inputs: Inputs, device: str, pool: Executor, dead
     if not left_out:
         return run
     for failure in dict.fromkeys(left_out.values()):
-        names = [name for name, own in left_out.items() if own == failure and name in draft.study.learners]
+        names = [name for name, own in left_out.items() if own == failure]
         late = failure == OUT_OF_TIME
         draft.drop(names, "the budget ran out; give a larger --budget" if late else failure.cause.rstrip("."))
     # What is left is cached, but for the ensemble of the members that remain.

@@ -11,6 +11,8 @@ from evolab.autostudy.draft import Draft
 from evolab.autostudy.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
 from evolab.lab import REPORT_SECONDS
 from evolab.study.definition.resolving import backbones
+from evolab.study.definition.schema import POINT
+from evolab.study.definition.sweeps import Sweeps
 from evolab.study.executors.jobs import Executor, Failure
 from evolab.study.inputs import Inputs
 from evolab.study.progress import say
@@ -35,12 +37,13 @@ def cut_to_budget(draft: Draft, inputs: Inputs, device: str, pool: Executor, sta
     pilot.check_learners(pool)
     timed = time_learners(pilot, rows, pool, time.monotonic() + PILOT_SHARE * seconds)
     draft.drop([name for name, cost in timed.items() if cost is None], too_long)
-    learners, counts = draft.study.learners, inputs.audit.class_counts
+    learners, counts = Sweeps(draft.study).learners, inputs.audit.class_counts
     costs = {name: cost for name, cost in timed.items() if cost and name in learners}
-    costs = {name: replace(cost, by_epoch=name in budgeted) for name, cost in costs.items()}
+    costs = {name: replace(cost, by_epoch=name.partition(POINT)[0] in budgeted) for name, cost in costs.items()}
+    points = [name for name in costs if name not in draft.study.learners]
     optional = [name for name in list(costs)[1:] if learners[name].match or not draft.study.questions]
     available = PLANNED_SHARE * pool.slots * (start + seconds - REPORT_SECONDS - time.monotonic())
-    choice = fit_budget(costs, feature_seconds, counts, optional, available)
+    choice = fit_budget(costs, feature_seconds, counts, optional, available, points)
 
     draft.drop(choice.dropped, too_long)
     draft.set_epochs(budgeted, choice.epochs)

@@ -18,6 +18,7 @@ from evolab.study.definition.declarations import declared
 from evolab.study.definition.options import Options
 from evolab.study.definition.schema import Protocol, Study
 from evolab.study.definition.study_file import StudyFile, study_from
+from evolab.study.definition.sweeps import Sweeps
 from evolab.study.definition.tabulating import study_table
 from evolab.study.protocols.layout import Layout, independent_counts
 
@@ -70,8 +71,12 @@ class Draft:
                 self._set_parameters(name, {key: own.parameters[key] for key in own.parameters if key != use.parameter})
 
     def drop(self, names: Sequence[str], reason: str) -> None:
-        """Remove learners and whatever cannot do without them. The default ensemble goes on while it has two."""
-        gone, kept = set(names), {}
+        """Remove learners and whatever cannot do without them. The default ensemble goes on while it has two.
+
+        A point of a sweep takes its value out of that sweep.
+        """
+        self._drop_points(set(names) - self.study.learners.keys(), reason)
+        gone, kept = self.study.learners.keys() & names, {}
         for name, own in self.study.learners.items():
             members = [member for member in own.members if member.of not in gone]
             enough_members = members == own.members or (self.automatic and len(members) >= 2)
@@ -99,6 +104,17 @@ class Draft:
         body = self._text()
         with replacing(self.path) as scratch:
             scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
+
+    def _drop_points(self, points: set[str], reason: str) -> None:
+        sweeps = Sweeps(self.study).by_learner
+        for name, sweep in sweeps.items():
+            lines = [own.ids for own in sweeps.values() if own.leader == name]
+            lost = [value for value, *ids in zip(sweep.values, *lines, strict=True) if points.intersection(ids)]
+            if lost:
+                kept = [value for value in sweep.values if value not in lost]
+                thinned = replace(self.study.learners[name], sweep={sweep.setting: kept} if len(kept) > 1 else None)
+                self.change(learners=self.study.learners | {name: thinned})
+                self.note(f"Left out {sweep.setting} = {', '.join(map(str, lost))} in the sweep of {name}: {reason}.")
 
     def _set_parameters(self, name: str, parameters: dict[str, Any]) -> None:
         self.change(learners=self.study.learners | {name: replace(self.study.learners[name], parameters=parameters)})

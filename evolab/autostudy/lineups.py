@@ -8,6 +8,7 @@ from evolab.errors import InputError
 from evolab.learners.registry import LEARNERS, PLAIN_VOTE, plugins, usual_members
 from evolab.study.definition.declarations import declared
 from evolab.study.definition.schema import LearnerTable, Match, Members, Question
+from evolab.study.definition.sweeps import MEMBERS
 from evolab.study.progress import say
 
 Lineup = dict[str, LearnerTable]
@@ -54,7 +55,11 @@ def add_learner(lineup: Lineup, words: str, images: bool = True) -> str:
 
 
 def add_question(lineup: Lineup, first: str, second: str, images: bool) -> list[Question]:
-    """One question, and where a single network faces other networks, its fair controls."""
+    """One question, and where a single network faces other networks, its fair controls.
+
+    A vote of equal networks is also swept, by halving its members down to one. The controls follow it, and their
+    further points cost less than they do themselves.
+    """
 
     def is_network(name: str) -> bool:
         own = declared(lineup[name].kind)
@@ -66,6 +71,10 @@ def add_question(lineup: Lineup, first: str, second: str, images: bool) -> list[
     parts = [member.of for member in lineup[rival].members] or [rival]
     if not all(map(is_network, parts)):
         return questions
+    vote = lineup[rival]
+    if vote.kind == PLAIN_VOTE and len(vote.members) == 1 and (count := vote.members[0].count) > 1:
+        halved = [count >> times for times in reversed(range(count.bit_length()))]
+        lineup[rival] = replace(vote, sweep={MEMBERS: halved})
     own = declared(lineup[single].kind)
     controls = [
         (own.size_parameter, f"{single}_same_size", Match(rival, "parameters"), "of the same size"),

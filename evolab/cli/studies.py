@@ -165,6 +165,10 @@ def _print_plan(run: "Run") -> None:
 
 def _print_report(report: "Report") -> None:
     from evolab.report.page.terminal import print_summary
+    from evolab.report.sections.score_by_cost import PLOT
 
     print_summary(report.results)
     show(f"\nReport: {report.folder / 'README.md'}")
+    for path in report.results["plots"]:
+        if path.endswith(f"/{PLOT}"):
+            show(f"Score against cost: {report.folder / path}")

@@ -4,8 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
+from evolab.report.cost_curves import CostCurve, line_of, rivalries_of
 from evolab.report.markup import digits_for, listing
 from evolab.report.record import Evidence, ProtocolFacts
 from evolab.stats.comparison import Comparison, Winner, compare, compare_searches, winner
@@ -14,6 +16,7 @@ from evolab.stats.intervals import Interval, estimate
 from evolab.stats.metrics import SEARCH_LOSS, scores
 from evolab.stats.outlook import Outlook
 from evolab.study.definition.schema import Question, table_of
+from evolab.study.definition.sweeps import Sweeps
 from evolab.study.identity.revisions import BALANCING
 from evolab.study.protocols.draws import most_draws
 from evolab.study.protocols.kinds import MOST_ROUNDS
@@ -40,7 +43,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Answer:
-    """A comparison that a question asks for or, in a study without questions, of the best with another learner."""
+    """A comparison that a question asks for. Without one, it is of the best with another, or of two sweeps' points."""
 
     question: Question | None
     protocol: str
@@ -58,7 +61,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """One protocol's results, best learner first."""
+    """One protocol's results, best learner first. The points that sweeps add are not among them."""
 
     facts: ProtocolFacts
     design: Design
@@ -99,6 +102,16 @@ class Analysis:
     metric: str  # the one that the report leads with
     protocols: dict[str, Leaderboard]
     answers: list[Answer]  # to the study's questions, in its order
+    cost_curves: dict[str, CostCurve]  # of the protocols that have sweeps
+
+    @cached_property
+    def equal_cost_rows(self) -> list[Answer]:
+        """The comparisons between the points of sweeps."""
+        return [
+            Answer(None, protocol, *pair, self.metric, comparison.margin, comparison)
+            for protocol, curve in self.cost_curves.items()
+            for pair, comparison in curve.comparisons.items()
+        ]
 
     @cached_property
     def rows(self) -> list[Answer]:
@@ -157,13 +170,9 @@ class Analysis:
                 "advised": board.winner and self.advised(board),
                 "beats_baseline": board.winner and board.beats_baseline(board.winner.best),
                 "learners": {name: self._figures(board.standings[name]) for name in board.facts.learners},
-                "comparisons": [
-                    {"a": answer.a, "b": answer.b, "metric": answer.metric}
-                    | {name: getattr(answer.comparison, name) for name in STATED}
-                    for answer in self.answers
-                    if answer.protocol == protocol and answer.comparison
-                ],
+                "comparisons": _stated(self.answers, protocol),
             }
+            | self._swept(protocol)
             for protocol, board in self.protocols.items()
         }
 
@@ -186,7 +195,7 @@ class Analysis:
         """What more fits or images would do for an answer that has a comparison."""
         assert answer.comparison
         board, study, table = self.protocols[answer.protocol], self.evidence.study, table_of(answer.protocol)
-        rounds = min(board.standings[name].rounds for name in (answer.a, answer.b))
+        rounds = min(_rounds_of(self.evidence, answer.protocol, name) for name in (answer.a, answer.b))
         if board.facts.kind == "sealed":
             return Outlook(answer.comparison, rounds, rounds)
         most = max(rounds, MOST_ROUNDS[board.facts.rounds_setting])
@@ -195,6 +204,11 @@ class Analysis:
         largest = self.evidence.record.protocols[study.points_of(table)[-1]].train_sizes[0]
         possible = most_draws(study, table, self.evidence.layout, most)
         return Outlook(answer.comparison, rounds, most, possible, largest / board.facts.test_sizes[rounds - 1])
+
+    def _swept(self, protocol: str) -> dict[str, Any]:
+        if protocol not in self.cost_curves:
+            return {}
+        return {"sweeps": self.cost_curves[protocol].figures(), "equal_cost": _stated(self.equal_cost_rows, protocol)}
 
     def _figures(self, standing: Standing) -> dict[str, Any]:
         figures = standing.scores | {"accuracy": asdict(standing.accuracy), "runs": standing.runs}
@@ -221,7 +235,36 @@ def analyse(evidence: Evidence) -> Analysis:
         family = sum(other.primary == question.primary for other, _, _ in asked)
         comparison = protocols[protocol].compare(a, question.b, asked_metric, margin, family)
         answers.append(Answer(question, protocol, a, question.b, asked_metric, margin, comparison))
-    return Analysis(evidence, metric, protocols, answers)
+    return Analysis(evidence, metric, protocols, answers, _cost_curves(evidence, metric))
+
+
+def _stated(answers: list[Answer], protocol: str) -> list[dict[str, Any]]:
+    return [
+        {"a": answer.a, "b": answer.b, "metric": answer.metric}
+        | {name: getattr(answer.comparison, name) for name in STATED}
+        for answer in answers
+        if answer.protocol == protocol and answer.comparison
+    ]
+
+
+def _cost_curves(evidence: Evidence, metric: str) -> dict[str, CostCurve]:
+    """All comparisons at equal cost share a 5% of their own, so the questions' intervals do not depend on them."""
+    study, curves = evidence.study, {}
+    asked: dict[tuple[str, str, str], tuple[Design, Results, Results]] = {}
+    for protocol, facts in evidence.record.protocols.items():
+        if facts.kind == "sealed" or not (sweeps := Sweeps(study).under(protocol)):
+            continue
+        design, results = scored(evidence, protocol)
+        points = results.keys() & {point for sweep in sweeps.values() for point in sweep.ids}
+        leads = {point: estimate(design, results[point], metric) for point in points}
+        lines = {name: line for name, sweep in sweeps.items() if (line := line_of(sweep, leads, facts.learners))}
+        if lines:
+            curves[protocol] = curve = CostCurve(sweeps, lines, list(rivalries_of(study, sweeps, lines)), {})
+            pairs = [(a.id, b.id) for rivalry in curve.rivalries for a, b in rivalry.pairs]
+            asked |= {(protocol, a, b): (design, results[a], results[b]) for a, b in pairs}
+    for (protocol, a, b), sides in asked.items():
+        curves[protocol].comparisons[a, b] = compare(*sides, metric, study.margin, len(asked))
+    return curves
 
 
 def _rounds_of(evidence: Evidence, protocol: str, learner: str) -> int:
@@ -260,6 +303,10 @@ def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results
 def _leaderboard(evidence: Evidence, protocol: str, metric: str) -> Leaderboard:
     facts = evidence.record.protocols[protocol]
     design, results = scored(evidence, protocol)
+    if facts.kind != "sealed":
+        added = Sweeps(evidence.study).added(protocol)
+        results = {name: own for name, own in results.items() if name not in added}
+        facts = msgspec.structs.replace(facts, learners={name: facts.learners[name] for name in results})
     leaks = np.concatenate(evidence.leaks[protocol])
     standings = {}
     for name, splits in results.items():

@@ -29,6 +29,7 @@ from evolab.study.definition.options import portable
 from evolab.study.definition.resolving import backbones
 from evolab.study.definition.schema import table_of
 from evolab.study.definition.specs import Spec
+from evolab.study.definition.sweeps import Sweeps
 from evolab.study.identity.revisions import revisions_of
 from evolab.study.identity.sources import named_files
 from evolab.study.inputs import Inputs
@@ -58,9 +59,10 @@ def collect(run: Run) -> Evidence:
             for name, runs in trials.items()
         }
         learners = {name: _learner(run, run.specs[name], runs) for name, runs in trials.items()}
-        if table_of(protocol) != protocol != file.study.points_of(table_of(protocol))[-1]:
-            # A learning curve has diagnostics at its largest size only.
-            learners = {name: replace(facts, tables={}, declared=(), malformed={}) for name, facts in learners.items()}
+        # A sweep's points have no diagnostics, and a learning curve has them at its largest size only.
+        smaller = table_of(protocol) != protocol != file.study.points_of(table_of(protocol))[-1]
+        for name in learners.keys() if smaller else learners.keys() & Sweeps(file.study).added(protocol):
+            learners[name] = replace(learners[name], tables={}, declared=(), malformed={})
         protocols[protocol] = ProtocolFacts(
             splits.kind,
             splits.settings,

@@ -33,7 +33,8 @@ class Report:
 
         `results["protocols"][NAME]` holds the results of one protocol. Its "learners" give each learner's "accuracy"
         with "mean", "low" and "high". Each of its "comparisons" has "a", "b", "difference" (a minus b), "low", "high"
-        and a "verdict" on a, which is "better", "worse", "equivalent" or "undecided".
+        and a "verdict" on a, which is "better", "worse", "equivalent" or "undecided". A protocol with sweeps also has
+        their points under "sweeps", and the comparisons between those under "equal_cost".
         """
         return read_results(self.folder)
 

@@ -5,6 +5,7 @@ from functools import cache
 from evolab.errors import InputError
 from evolab.machine import process_memory
 from evolab.study.definition.schema import Study
+from evolab.study.definition.sweeps import Sweeps
 
 MAX_NESTING = 16
 MAX_TRIALS = 100_000
@@ -14,6 +15,7 @@ MEMORY_SHARE = 0.5
 def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
     """Check the limits by the study file alone, which gives lower bounds. Without `rows`, count only trials."""
     open_names: list[str] = []
+    learners = Sweeps(study).learners
 
     @cache
     def expanded(name: str, depth: int) -> tuple[int, int]:
@@ -23,13 +25,13 @@ def check_size(study: Study, rows: int = 0, classes: int = 0) -> None:
         if name in open_names:
             raise InputError(f"learners.{name}: it is its own member or match.")
         open_names.append(name)
-        entry = study.learners[name]
+        entry = learners[name]
         members = [(each.count, *expanded(each.of, depth + 1)) for each in entry.members]
         matched = expanded(entry.match.learner, depth + 1)[1] if entry.match else 0
         open_names.pop()
         return sum(n * fits for n, fits, _ in members) or 1, 1 + matched + sum(n * tree for n, _, tree in members)
 
-    largest = max(expanded(name, 0)[1] for name in study.learners)
+    largest = max(expanded(name, 0)[1] for name in learners)
     trials = needed = 0
     for name, protocol in study.protocols.items():
         common = protocol.repeats or protocol.seeds or protocol.draws or 1

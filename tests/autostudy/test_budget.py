@@ -12,3 +12,9 @@ def test_a_smaller_budget_gives_up_epochs_then_rows_then_learners():
     assert choice(230) == Choice(2000, 30)
     assert (choice(120).per_class < 2000, choice(120).dropped) == (True, ())
     assert choice(30).dropped == ("xgboost",)
+
+
+def test_the_points_of_a_sweep_go_together_and_before_a_control():
+    costs = {"cnn": Cost(10, 0), "wide": Cost(30, 0), "wide@2": Cost(5, 0), "long@2": Cost(5, 0)}
+    dropped = [fit_budget(costs, 0, [10, 10], ["wide"], time, ["wide@2", "long@2"]).dropped for time in (50, 46, 20)]
+    assert dropped == [(), ("wide@2", "long@2"), ("wide@2", "long@2", "wide")]

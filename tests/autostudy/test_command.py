@@ -74,7 +74,20 @@ def test_the_saved_study_holds_the_cuts_and_nothing_that_rests_on_a_dropped_lear
     assert (saved["data"]["per_class"], saved["protocols"]["cv"]["folds"]) == (3, 3)
     assert saved["learners"] == {
         "cnn": {"kind": "cnn", "width": 2, "epochs": 1},
-        "voting_2xcnn": {"kind": "voting", "members": [{"of": "cnn", "count": 2}]},
+        "voting_2xcnn": {"kind": "voting", "members": [{"of": "cnn", "count": 2}], "sweep": {"members": [1, 2]}},
         "cnn_same_compute": {"like": "cnn", "match": {"learner": "voting_2xcnn", "on": "compute"}},
     }
     assert [question["b"] for question in saved["questions"]] == ["cnn", "cnn_same_compute"]
+
+
+def test_a_vote_gets_its_curve_also_when_the_budget_takes_points_away(cli, monkeypatch):
+    monkeypatch.setattr("evolab.autostudy.cutting.fit_budget", lambda *given: Choice(20, 1, tuple(given[-1])))
+    monkeypatch.setattr("evolab.autostudy.command.run_until_decided", lambda run, *given: (run, []))
+    small = ["--set", "learners.cnn.width=4", "--set", "protocols.cv.folds=2", "--out", "vs"]
+    status, printed = cli("compare", "data.npz", "--a", "4xcnn", "--b", "cnn", *small)
+    assert status == 0
+    assert "From which budget on does voting_4xcnn win, up to 4 members? Against cnn_same_size" in printed
+    assert "Left out members = 2 in the sweep of voting_4xcnn" in printed
+    assert Path(printed.partition("Score against cost: ")[2].splitlines()[0]).is_file()
+    saved = tomllib.loads(next(Path("vs").glob("*.toml")).read_text())
+    assert saved["learners"]["voting_4xcnn"]["sweep"] == {"members": [1, 4]}

@@ -7,6 +7,7 @@ def test_one_question_gets_its_fair_controls():
     questions = add_question(lineup, "5xcnn", "cnn", images=True)
     assert [question.b for question in questions] == ["cnn", "cnn_same_size", "cnn_same_compute"]
     assert lineup["cnn_same_size"].match == Match("voting_5xcnn", "parameters")
+    assert lineup["voting_5xcnn"].sweep == {"members": [1, 2, 5]}
     assert len(add_question({}, "xgboost", "cnn", images=True)) == 1
     assert lineup[add_learner(lineup, "stacking(cnn + 2xmlp)")].members[1] == Members("mlp", 2)
 

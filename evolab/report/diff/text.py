@@ -129,8 +129,10 @@ def _lineup(review: Review, protocol: str) -> Iterator[str]:
     before = [review.renamed.get(name, name) for name in had]
     if renamed := [f"{code(was)} → {code(now)}" for was, now in review.renamed.items() if was in had]:
         yield f"Taken to be renamed: {listing(renamed, most=20)}."
-    metric, figures = lead_metric(review.new.evidence), review.new.results["protocols"][protocol]["learners"]
-    if added := [f"{code(name)} ({percent(figures[name][metric]['mean'])})" for name in after if name not in before]:
+    metric, found = lead_metric(review.new.evidence), review.new.results["protocols"][protocol]
+    scores = {point["id"]: point["score"] for line in found.get("sweeps", {}).values() for point in line}
+    scores |= {name: own[metric] for name, own in found["learners"].items()}
+    if added := [f"{code(name)} ({percent(scores[name]['mean'])})" for name in after if name not in before]:
         yield f"Added: {listing(added, most=20)}."
     failures = review.new.evidence.record.protocols[protocol].failures
     if removed := [code(name) for name in before if name not in after and name not in failures]:
@@ -148,13 +150,17 @@ def _failures(review: Review, protocol: str) -> Iterator[str]:
 
 def _verdicts(review: Review, protocol: str) -> Iterator[str]:
     before, after = (
-        {(c["a"], c["b"], c["metric"]): c["verdict"] for c in side.results["protocols"][name]["comparisons"]}
+        {
+            (c["a"], c["b"], c["metric"], how): c["verdict"]
+            for key, how in (("comparisons", ""), ("equal_cost", " at equal cost"))
+            for c in side.results["protocols"][name].get(key, [])
+        }
         for side, name in ((review.old, review.protocols[protocol]), (review.new, protocol))
     )
     lines = [
-        f"- {code(a)} against {code(b)}: {before.get((a, b, metric), 'not asked')} → **{now}**"
-        for (a, b, metric), now in after.items()
-        if before.get((a, b, metric)) != now
+        f"- {code(a)} against {code(b)}{how}: {before.get((a, b, metric, how), 'not asked')} → **{now}**"
+        for (a, b, metric, how), now in after.items()
+        if before.get((a, b, metric, how)) != now
     ]
     if lines:
         yield "Verdicts that flipped or are new:\n\n" + "\n".join(lines)

@@ -17,7 +17,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from evolab.report.markup import printable
 
@@ -91,7 +91,10 @@ def _headings(texts: list[str]) -> list[list[str]]:
 
 
 def curves(panels: list[dict[str, Any]]) -> Figure:
-    """Lines, with bands where they have `low` and `high`. A panel with `ticks` has them on a logarithmic axis."""
+    """Lines, with bands where they have `low` and `high`.
+
+    A panel's axis is logarithmic if it has `ticks` or `costs`, and has a step for each of any `names`.
+    """
     columns = min(2, len(panels))
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(5.5 if columns == 1 else 8, 3 * rows))
@@ -109,6 +112,15 @@ def curves(panels: list[dict[str, Any]]) -> Figure:
             axes.set_xscale("log")
             axes.minorticks_off()
             axes.set_xticks(panel["ticks"], [f"{tick:,}" for tick in panel["ticks"]])
+        elif "costs" in panel:
+            axes.set_xscale("log")
+            axes.minorticks_off()
+            axes.margins(x=0.08)
+            low, high = axes.get_xlim()
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5) if high < 100 * low else (1,)))
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        elif "names" in panel:
+            axes.set_xticks(range(len(panel["names"])), map(_label, panel["names"]))
         else:
             if any(x >= 1e4 for line in panel["lines"] for x in line["x"]):
                 axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -128,12 +140,14 @@ def curves(panels: list[dict[str, Any]]) -> Figure:
 
 def _line(axes: Axes, line: dict[str, Any]) -> None:
     x, y, colour = np.array(line["x"]), np.array(line["y"]), line["colour"]
-    if "low" in line and len(x) == 1:
-        axes.vlines(x, line["low"], line["high"], color=colour, alpha=0.3, linewidth=4)
+    if "low" in line and x.min() == x.max():
+        axes.vlines(x[0], min(line["low"]), max(line["high"]), color=colour, alpha=0.3, linewidth=4)
     elif "low" in line:
         axes.fill_between(x, line["low"], line["high"], color=colour, alpha=0.15, linewidth=0)
     marker, size = "o" if len(x) <= 12 else "", 5.5 if "hollow" in line else 3
     axes.plot(x, y, line["dash"], color=colour, label=line["label"], marker=marker, markersize=size)
+    for note, *place in zip(line.get("notes", ()), x, y, strict=False):
+        axes.annotate(_label(note), tuple(place), (-3, 5), textcoords="offset points", ha="right", color=colour)
     if any(line.get("hollow", ())):
         axes.plot(x[line["hollow"]], y[line["hollow"]], "o", color=colour, markerfacecolor="white", markersize=size)
 

@@ -15,6 +15,7 @@ from evolab.report.sections import (
     leaderboard,
     learning_curve,
     reproduce,
+    score_by_cost,
     scores,
 )
 
@@ -24,14 +25,18 @@ DIAGNOSTICS = (curves, classes, scores, inside_learners)  # each has a SUMMARY, 
 def readme(analysis: Analysis, summary: Summary) -> Iterator[Block]:
     """The whole page."""
     yield f"# {summary.title}"
-    yield from summary.blocks(comparisons.plot(analysis))
+    leading = score_by_cost.leading(analysis)
+    yield from summary.blocks(comparisons.plot(analysis), leading and score_by_cost.plot(analysis, leading))
     points = analysis.points
     for name, protocols in points.items():
+        under, largest = "" if len(points) == 1 else f" under {code(name)}", protocols[-1]
+        if largest in analysis.cost_curves:
+            yield f"## Sweeps{under}"
+            yield from score_by_cost.blocks(analysis, largest)
         heading = "Learning curve" if len(protocols) > 1 else "Leaderboard"
-        yield f"## {heading}" if len(points) == 1 else f"## {heading} under {code(name)}"
+        yield f"## {heading}{under}"
         if len(protocols) > 1:
             yield from learning_curve.blocks(analysis, protocols)
-        largest = protocols[-1]
         yield from leaderboard.blocks(analysis, largest)
         if analysis.protocols[largest].standings:
             yield from (Fold(section.SUMMARY, list(section.blocks(analysis, largest))) for section in DIAGNOSTICS)

@@ -1,5 +1,6 @@
 """The first screen as text. results.json keeps it, for the terminal, the index and `diff`."""
 
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ from evolab.report.analysis import Analysis
 from evolab.report.markup import code, prose, table
 from evolab.report.page.blocks import Block, Fold, markdown
 from evolab.report.record import Evidence
-from evolab.report.sections import caveats, comparisons, data_audit, finding, undecided
+from evolab.report.sections import caveats, comparisons, data_audit, finding, score_by_cost, undecided
 
 UNFOLDED = 4  # undecided comparisons that a README shows without a click
 
@@ -28,15 +29,18 @@ class Summary(Struct, frozen=True):
     warnings: list[str]
     undecided: list[str]
 
-    def blocks(self, plot: Block = "") -> list[Block]:
-        """The first screen below the title."""
+    def paragraphs(self) -> list[str]:
+        """The finding. A question and its answer are a paragraph of their own."""
+        answers = list(takewhile(lambda sentence: sentence.startswith("**"), self.finding))
+        return [*answers, "\n".join(self.finding[len(answers) :])]
+
+    def blocks(self, plot: Block = "", curve: Block = "") -> list[Block]:
+        """The first screen below the title. `curve` follows the first paragraph, and `plot` the table."""
         quoted = "\n>\n".join(f"> {warning}" for warning in self.warnings)
-        first, *rest = self.finding
-        # A question and its answer are a paragraph of their own.
-        opening = [first, "\n".join(rest)] if first.startswith("**") else ["\n".join(self.finding)]
+        first, *rest = self.paragraphs()
         listed = "\n".join(f"{number}. {question}" for number, question in enumerate(self.questions, 1))
         stand_in = f"> {self.stand_in}" if self.stand_in else ""
-        return [stand_in, *opening, listed, self._table(), self.legend, plot, quoted, *self._undecided()]
+        return [stand_in, first, curve, *rest, listed, self._table(), self.legend, plot, quoted, *self._undecided()]
 
     def _table(self) -> str:
         return table(self.header, self.rows, left=1 + self.header.index("B"), last_left=True) if self.rows else ""
@@ -56,11 +60,13 @@ def summarise(analysis: Analysis) -> Summary:
     """Word the first screen."""
     evidence = analysis.evidence
     about = "" if evidence.record.data.stands_in_for else prose(evidence.study.about)
+    leading = score_by_cost.leading(analysis)
+    curve = score_by_cost.sentences(analysis, leading)[:1] if leading else []
     return Summary(
         title(evidence),
         data_audit.scope(evidence),
         caveats.stand_in(evidence),
-        finding.sentences(analysis),
+        curve + finding.sentences(analysis),
         comparisons.questions(analysis.rows),
         *comparisons.cells(analysis),
         f"{comparisons.legend(analysis)} {about}".strip(),

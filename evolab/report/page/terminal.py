@@ -20,7 +20,7 @@ COLOURS = {"better": "green", "worse": "red", "equivalent": "blue"}
 def print_summary(results: dict[str, Any]) -> None:
     """Print the finding, the table, the warnings and what is undecided. Text wraps and is never cut."""
     console, summary = Console(), msgspec.convert(results["summary"], Summary)
-    _print(console, f"{summary.scope}. {summary.stand_in}\n\n{' '.join(summary.finding)}")
+    _print(console, "\n\n".join([f"{summary.scope}. {summary.stand_in}", *summary.paragraphs()]))
     if summary.rows:
         console.print()
         _print_table(console, summary)

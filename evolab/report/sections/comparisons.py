@@ -4,11 +4,10 @@ from collections import Counter
 from typing import Any
 
 from evolab.report.analysis import Analysis, Answer
+from evolab.report.cost_curves import SAME_COST
 from evolab.report.markup import METRIC_NAMES, code, gap, level, listing, plain, prose, scale, times, unit, verdict
 from evolab.report.page.blocks import Block, Chart
 from evolab.study.definition.schema import Question, table_of
-
-SAME_COST = 1.2  # up to this factor between the ratios for training and for predicting, one stands for both
 
 
 def asked(question: Question) -> str:
@@ -129,13 +128,17 @@ def _margin(margin: float, metric: str) -> str:
 
 
 def _figures(analysis: Analysis, row: Answer) -> list[str]:
+    return outcome(analysis, row, _cost(analysis, row)) if row.comparison else ["–", "–", "–", "no result"]
+
+
+def outcome(analysis: Analysis, row: Answer, cost: str) -> list[str]:
+    """The cells of a row that has a comparison: its difference, its interval, `cost` and its verdict."""
     found = row.comparison
-    if found is None:
-        return ["–", "–", "–", "no result"]
+    assert found
     low, high = (gap(end, row.metric, digits_in(analysis, row)) for end in (found.low, found.high))
     difference = gap(found.difference, row.metric, analysis.protocols[row.protocol].digits)
     said = "undecided" if found.verdict == "undecided" else f"**{verdict(found)}**"
-    return [difference, f"{low} to {high}", _cost(analysis, row), said]
+    return [difference, f"{low} to {high}", cost, said]
 
 
 def _cost(analysis: Analysis, row: Answer) -> str:

@@ -44,7 +44,7 @@ class Options(msgspec.Struct, frozen=True, omit_defaults=True):
     def extended(self, protocol: str, rounds: dict[str, int]) -> "Options":
         """With a `--set` that gives these learners of `protocol` that many repeats, seeds or draws."""
         key = f"protocols.{protocol}.extended"
-        counts = ",".join(f"{name}={count}" for name, count in rounds.items())
+        counts = ",".join(f"{_key(name)}={count}" for name, count in rounds.items())
         others = [change for change in self.set if not change.strip().startswith(key)]
         return msgspec.structs.replace(self, set=[*others, f"{key}={{{counts}}}"])
 
@@ -102,6 +102,11 @@ def _overrides(key: str, value: Any) -> list[str]:
     if isinstance(value, Mapping):
         return override_list({f"{key}.{inner}": item for inner, item in value.items()})
     return [f"{key}={_inline(with_none_words(value))}"]
+
+
+def _key(name: str) -> str:
+    """TOML needs quotes around the id of a sweep's point."""
+    return name if re.fullmatch(r"[\w-]+", name) else _inline(name)
 
 
 def _inline(value: Any) -> str:

@@ -15,6 +15,7 @@ from evolab.study.definition.nones import NONE_WORDS
 from evolab.study.definition.schema import LearnerTable, Study
 from evolab.study.definition.specs import Spec
 from evolab.study.definition.study_file import StudyFile
+from evolab.study.definition.sweeps import Sweeps
 
 PIXEL_FEATURES = ("pixels", "pooled")
 
@@ -30,10 +31,14 @@ def blaming(learner: str) -> Iterator[None]:
 
 
 def resolve_specs(file: StudyFile, importing: bool = True) -> dict[str, Spec]:
-    """The spec of each learner by its id. If `importing` is false, no plug-in is imported to read its declaration."""
+    """The spec of each learner, and of each point of a sweep, by its id.
+
+    If `importing` is false, no plug-in is imported to read its declaration.
+    """
+    learners = Sweeps(file.study).learners
 
     def resolve(name: str, users: tuple[str, ...]) -> Spec:
-        table = file.study.learners[name]
+        table = learners[name]
         with blaming(name):
             if name in users:
                 raise InputError("it is its own member or match.")
@@ -51,7 +56,7 @@ def resolve_specs(file: StudyFile, importing: bool = True) -> dict[str, Spec]:
         return Spec(table.kind, table.parameters | located, tuple(members), match, table.tune)
 
     file.make_plugins_importable()
-    return {name: resolve(name, ()) for name in file.study.learners}
+    return {name: resolve(name, ()) for name in learners}
 
 
 def backbones(
@@ -74,6 +79,10 @@ def _check_against(declaration: Declaration, table: LearnerTable) -> None:
         raise InputError('an ensemble needs members, such as members = { of = "single_cnn", count = 5 }.')
     if table.kind == IMPORTED and (table.tune or not isinstance(table.parameters.get("path"), str)):
         raise InputError('imported predictions need path = "FILE.csv", and cannot be tuned.')
+    if table.match and table.sweep:
+        matched = declaration.size_parameter if table.match.on == "parameters" else declaration.compute_parameter
+        if matched in table.sweep:
+            raise InputError(f"its match sets {matched}, so that cannot be swept. Sweep the learner that it matches.")
     use = declaration.backbone
     if use and use.default is None:  # it reads pixels unless it is given a backbone
         name = table.parameters.get(use.parameter)

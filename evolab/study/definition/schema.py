@@ -14,6 +14,7 @@ Repeats = Annotated[int, Meta(ge=1, le=1000)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "search_loss"]
 Aim = Literal["accuracy", "balanced_accuracy"]  # those that learners can aim at
+POINT = "@"  # between a swept learner and a value, in the id of a point
 TOML_WORDS = {"array": "list", "object": "table"}  # for those in msgspec's messages
 
 
@@ -77,6 +78,7 @@ class LearnerTable(Struct, frozen=True):
     members: list[Members] = []
     match: Match | None = None
     tune: dict[str, Any] | None = None
+    sweep: dict[str, Any] | None = None  # a setting with its values. If empty, it does not follow its match's either
     published: Fraction | Literal[1] | dict[str, float] | None = None
     like: str | None = None  # the learner whose settings it started from; the other fields include them
 
@@ -207,7 +209,7 @@ def _tables(tables: Any, where: str) -> dict[str, dict[str, Any]]:
 
 def _entry(name: str, learners: dict[str, dict[str, Any]]) -> LearnerTable:
     where, body = f"learners.{name}", _inherited(name, learners, ())
-    own = {key: body.pop(key) for key in ("kind", "members", "match", "tune", "published") if key in body}
+    own = {key: body.pop(key) for key in ("kind", "members", "match", "tune", "sweep", "published") if key in body}
     if "random_state" in body:
         raise InputError(f"{where}.random_state: each split draws its own seeds; set the study's `seed` instead.")
     members = own.get("members", [])
@@ -215,6 +217,8 @@ def _entry(name: str, learners: dict[str, dict[str, Any]]) -> LearnerTable:
         _section(Members, {"of": member} if isinstance(member, str) else member, f"{where}.members")
         for member in (members if isinstance(members, list) else [members])
     ]
+    if own.get("sweep") in NONE_WORDS:
+        own["sweep"] = {}
     if own.get("match", NULL) not in NONE_WORDS:
         own["match"] = _section(Match, own["match"], f"{where}.match")
     return _section(LearnerTable, own | {"parameters": body, "like": learners[name].get("like")}, where)
@@ -230,8 +234,7 @@ def _inherited(name: str, learners: dict[str, dict[str, Any]], heirs: tuple[str,
     if name in heirs:
         raise InputError(f"learners.{name}.like leads back to {name} itself.")
     settings = _inherited(parent, learners, (*heirs, name))
-    settings.pop("published", None)
-    return settings | body
+    return {key: value for key, value in settings.items() if key not in ("published", "sweep")} | body
 
 
 def _check_references(study: Study) -> None:
@@ -246,7 +249,7 @@ def _check_references(study: Study) -> None:
             check(f"learners.{name}.match", entry.match.learner)
     for name, protocol in study.protocols.items():
         check(f"protocols.{name}.learners", *protocol.learners or ())
-        check(f"protocols.{name}.extended", *protocol.extended)
+        check(f"protocols.{name}.extended", *(point.partition(POINT)[0] for point in protocol.extended))
     for index, question in enumerate(study.questions):
         check(f"questions.{index}", *question.challengers, question.b)
         if question.protocol and question.protocol not in study.protocols:

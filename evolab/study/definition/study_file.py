@@ -15,6 +15,7 @@ from evolab.fingerprints import PACKAGE
 from evolab.study.definition.options import Options
 from evolab.study.definition.overrides import merge, with_options
 from evolab.study.definition.schema import Study, parse_study
+from evolab.study.definition.sweeps import Sweeps, check_sweeps
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class StudyFile:
 
     def extended(self, protocol: str, rounds: dict[str, int]) -> "StudyFile":
         """The same study with these repeats, seeds or draws by learner, as the command in its report will read it."""
-        rounds = {name: rounds[name] for name in self.study.learners if name in rounds}
+        rounds = {name: rounds[name] for name in Sweeps(self.study).learners if name in rounds}
         changed = msgspec.structs.replace(self.study.protocols[protocol], extended=rounds)
         study = msgspec.structs.replace(self.study, protocols=self.study.protocols | {protocol: changed})
         table = copy.deepcopy(self.table)
@@ -80,7 +81,9 @@ def read_study(source: str | Path, options: Options | None = None) -> StudyFile:
 def study_from(table: dict[str, Any], path: Path, options: Options, source: str = "") -> StudyFile:
     """The study that a file at `path` with this table would be."""
     table = with_options(copy.deepcopy(table), options)
-    return StudyFile(path.stem, source or str(path), path.absolute(), table, parse_study(table), options)
+    study = parse_study(table)
+    check_sweeps(study)
+    return StudyFile(path.stem, source or str(path), path.absolute(), table, study, options)
 
 
 def _read_table(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def _learner(learner: LearnerTable, learners: dict[str, LearnerTable]) -> dict[s
     """With `like`, only the keys in which it differs from that learner."""
     inherited = _keys(learners[learner.like] if learner.like else LearnerTable(kind=""))
     own = {key: value for key, value in _keys(learner).items() if key not in inherited or value != inherited[key]}
-    never_inherited = {"like": learner.like, "published": learner.published}
+    never_inherited = {"like": learner.like, "published": learner.published, "sweep": learner.sweep}
     return {key: value for key, value in never_inherited.items() if value is not None} | own
 
 

@@ -6,6 +6,7 @@ from evolab.errors import InputError
 from evolab.learners.seeds import derive_seed
 from evolab.stats.metrics import SEARCH_LOSS
 from evolab.study.definition.schema import Study
+from evolab.study.definition.sweeps import Sweeps
 from evolab.study.protocols.draws import default_draws, drawn_splits
 from evolab.study.protocols.kinds import ROUNDS, kind_and_settings
 from evolab.study.protocols.layout import Layout, Split, Splits
@@ -47,13 +48,21 @@ def _protocol_splits(study: Study, name: str, layout: Layout, pool: np.ndarray) 
     if kind == "draws" and protocol.draws is None:
         settings["draws"] = default_draws(protocol, layout, pool, study.seed)
     common = int(settings[ROUNDS[kind]])
-    rounds = {learner: max(common, protocol.extended.get(learner, 0)) for learner in study.learners_of(name)}
-    most = max(rounds.values())
+    sweeps = Sweeps(study)
+
+    def rounds(reported: str) -> dict[str, int]:
+        learners = [*study.learners_of(name), *sweeps.added(reported)]
+        return {learner: max(common, protocol.extended.get(learner, 0)) for learner in learners}
+
+    most = max(rounds(study.points_of(name)[-1]).values())
     if kind == "draws":
         by_size = drawn_splits(protocol, layout, pool, study.seed, common, most)
         points = zip(study.points_of(name), by_size, strict=True)
-        return {point: Splits(kind, settings | {"per_class": size}, by_size[size], rounds) for point, size in points}
+        return {
+            point: Splits(kind, settings | {"per_class": size}, by_size[size], rounds(point)) for point, size in points
+        }
     partitions = partition(kind, settings | {ROUNDS[kind]: most}, layout, pool, study.seed)
     splits = [Split(*rows, derive_seed(study.seed, kind, index)) for index, rows in enumerate(partitions)]
     each = len(splits) // most
-    return {name: Splits(kind, settings, splits, {learner: each * own for learner, own in rounds.items()}, each)}
+    counts = {learner: each * own for learner, own in rounds(name).items()}
+    return {name: Splits(kind, settings, splits, counts, each)}
