@@ -22,6 +22,7 @@ from evolab.stats.design import Design, Results
 from evolab.stats.intervals import estimate
 from evolab.stats.metrics import METRICS
 from evolab.stats.outcomes import FULL_CONFIDENCE, Outcomes
+from evolab.stats.set_scores import full_outcomes
 from evolab.study.inputs import Inputs, name_skipped
 
 
@@ -42,8 +43,8 @@ def evaluate(
     Parameters:
         models: The path of a model file, or a list of two.
         source: The labelled data, as `evolab.load` takes it.
-        metric (default None): "accuracy", "balanced_accuracy", "macro_f1" or "log_loss". None takes accuracy, or
-            balanced accuracy if the classes are imbalanced.
+        metric (default None): "accuracy", "balanced_accuracy", "macro_f1", "log_loss", "calibrated_log_loss" or
+            "roc_auc". None takes accuracy, or balanced accuracy if the classes are imbalanced.
         margin (default 0.01): The largest difference between two models that does not matter.
         trust (default ()): The plug-in classes that the models may import.
         **reading: The parameters of `evolab.load`, apart from `size`.
@@ -80,11 +81,17 @@ def evaluate(
         )
 
     design = Design("seeds", data.labels, units, len(classes), (rows,), (0,))
+    metrics = [name for name in METRICS if name != "roc_auc" or np.ptp(design.truth)]
+    if metric and metric not in metrics:
+        raise InputError(
+            f"ROC AUC needs two classes or more, but all samples to score are {classes[design.truth[0]]!r}."
+        )
     results: dict[str, Results] = {
-        path: [_outcomes(path, saved[path], datasets[path], rows, classes)] for path in paths
+        path: full_outcomes(design, [_probabilities(path, saved[path], datasets[path], rows, classes)], [rows])
+        for path in paths
     }
     metric = metric or ("balanced_accuracy" if inputs.audit.imbalanced else "accuracy")
-    scores = {path: {name: estimate(design, own, name) for name in METRICS} for path, own in results.items()}
+    scores = {path: {name: estimate(design, own, name) for name in metrics} for path, own in results.items()}
     comparison = compare(design, results[paths[0]], results[paths[1]], metric, margin) if len(paths) == 2 else None
     mistakes = [each for path, (own,) in results.items() for each in _mistakes(path, own, data, rows, classes)]
     return Evaluation(
@@ -143,12 +150,12 @@ def _trained_on(saved: Saved, data: Dataset) -> np.ndarray:
     return np.any([saved.trained.covers(each) for each in readings if each.names == data.names], axis=0)
 
 
-def _outcomes(path: str, saved: Saved, data: Dataset, rows: np.ndarray, classes: list[str]) -> Outcomes:
+def _probabilities(path: str, saved: Saved, data: Dataset, rows: np.ndarray, classes: list[str]) -> np.ndarray:
     probabilities = saved.probabilities(take(data.images, rows))
     if not np.isfinite(probabilities).all():
         raise InputError(f"{path} gives probabilities that are not numbers, so it cannot be scored.")
     columns = np.array([classes.index(name) for name in _names(saved)])
-    return Outcomes.of(on_all_classes(probabilities, columns, len(classes))[None], data.labels[rows])
+    return on_all_classes(probabilities, columns, len(classes))[None]
 
 
 def _mistakes(path: str, own: Outcomes, data: Dataset, rows: np.ndarray, classes: list[str]) -> list[Mistake]:

@@ -7,12 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from evolab.data.dataset import Dataset
-from evolab.report.markup import METRIC_NAMES, code, digits_for, interval, listing, percent, plural, table, verdict
+from evolab.report.markup import (
+    METRIC_NAMES,
+    code,
+    digits_for,
+    interval,
+    listing,
+    metric_title,
+    percent,
+    plural,
+    table,
+    verdict,
+)
 from evolab.report.sections.classes import by_class
 from evolab.stats.comparison import Comparison
 from evolab.stats.design import Design, Results
 from evolab.stats.intervals import Interval
-from evolab.stats.metrics import LOSSES, METRICS
+from evolab.stats.metrics import LOSSES
 
 MISTAKES_SHOWN = 20
 
@@ -109,7 +120,7 @@ class Evaluation:
             mean, low, high = (self._figure(value, metric) for value in (score.mean, score.low, score.high))
             return f"{mean} ({low} to {high})"
 
-        names = {metric: METRIC_NAMES[metric][0].upper() + METRIC_NAMES[metric][1:] for metric in METRICS}
+        names = {metric: metric_title(metric) for metric in next(iter(self.scores.values()))}
         rows = [[name, *(cell(own[metric], metric) for own in self.scores.values())] for metric, name in names.items()]
         return table(["Score, with its 95% interval", *map(code, self.scores)], rows)
 

@@ -82,7 +82,11 @@ class Leaderboard:
 
     def has_result(self, learner: str, metric: str) -> bool:
         """Whether the learner can be compared by this metric."""
-        return learner in self.results and (metric != SEARCH_LOSS or bool(self.facts.learners[learner].search_losses))
+        if learner not in self.results:
+            return False
+        if metric == SEARCH_LOSS:
+            return bool(self.facts.learners[learner].search_losses)
+        return not np.isnan(self.standings[learner].scores[metric])
 
     def compare(self, a: str, b: str, metric: str, margin: float, questions: int) -> Comparison | None:
         """None where a side has no result."""
@@ -286,18 +290,24 @@ def aim(evidence: Evidence) -> str:
 
 
 def scored(evidence: Evidence, protocol: str) -> tuple[Design, dict[str, Results]]:
-    """What verdicts rest on. Test rows that the data's own split has leaked are left out."""
-    facts, layout = evidence.record.protocols[protocol], evidence.layout
-    tests, results = evidence.tests[protocol], evidence.outcomes[protocol]
-    if facts.kind == "fixed":
+    """What verdicts rest on: the protocol's design, and each learner's results on its rows."""
+    results = evidence.outcomes[protocol]
+    if evidence.record.protocols[protocol].kind == "fixed":
         kept = ~evidence.leaks[protocol][0]
-        tests = [test[kept] for test in tests]
         results = {name: [outcomes.where(kept) for outcomes in splits] for name, splits in results.items()}
+    return design_of(evidence, protocol), dict(results)
+
+
+def design_of(evidence: Evidence, protocol: str) -> Design:
+    """The protocol's splits. Test rows that the data's own split has leaked are left out."""
+    facts, layout, tests = evidence.record.protocols[protocol], evidence.layout, evidence.tests[protocol]
+    if facts.kind == "fixed":
+        tests = [test[~evidence.leaks[protocol][0]] for test in tests]
     scheme = SCHEMES.get(facts.kind, "seeds")
     design = Design(scheme, layout.labels, layout.units, len(layout.classes), tuple(tests), tuple(facts.train_sizes))
     if facts.kind == "draws":  # they take as many images from a small class as from a large one
         design = replace(design, class_sizes=np.bincount(layout.labels[~layout.official_test]))
-    return design, dict(results)
+    return design
 
 
 def _leaderboard(evidence: Evidence, protocol: str, metric: str) -> Leaderboard:

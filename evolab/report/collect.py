@@ -11,6 +11,7 @@ from evolab.data.dataset import Dataset
 from evolab.fingerprints import digest
 from evolab.learners.result_tables import BEST_LOSS, SEARCH
 from evolab.report import data_rules
+from evolab.report.analysis import design_of
 from evolab.report.declared_tables import averaged, declarations_for, declared_by_plugins, figures, table_fault
 from evolab.report.identities import Identities
 from evolab.report.record import (
@@ -25,6 +26,7 @@ from evolab.report.record import (
 )
 from evolab.report.suspects import suspects
 from evolab.stats.outcomes import Outcomes
+from evolab.stats.set_scores import full_outcomes
 from evolab.study.definition.options import portable
 from evolab.study.definition.resolving import backbones
 from evolab.study.definition.schema import table_of
@@ -43,20 +45,13 @@ LISTED = 30  # sets of copies that a report names; `evolab inspect` names them a
 def collect(run: Run) -> Evidence:
     """The last step that needs the run, its trials and its images."""
     file, dataset, layout = run.file, run.inputs.dataset, run.inputs.layout
-    protocols, outcomes = {}, {}
+    protocols, finished = {}, {}
     for protocol, splits in run.protocols.items():
         failures = {name: failure for name in splits.learners if (failure := run.failure_of(protocol, name))}
-        trials = {
+        finished[protocol] = trials = {
             name: [[run.trials[task.key] for task in replicas] for replicas in runs]
             for name, runs in run.plan.runs[protocol].items()
             if name not in failures
-        }
-        outcomes[protocol] = {
-            name: [
-                Outcomes.of(np.stack([trial.probabilities for trial in replicas]), dataset.labels[split.test])
-                for split, replicas in zip(splits.splits, runs, strict=False)
-            ]
-            for name, runs in trials.items()
         }
         learners = {name: _learner(run, run.specs[name], runs) for name, runs in trials.items()}
         # A sweep's points have no diagnostics, and a learning curve has them at its largest size only.
@@ -92,7 +87,9 @@ def collect(run: Run) -> Evidence:
     )
     tests = {name: [split.test for split in splits.splits] for name, splits in run.protocols.items()}
     leaks = {name: [leaked(split, layout) for split in splits.splits] for name, splits in run.protocols.items()}
-    return with_names(Evidence(record, layout, tests, leaks, outcomes, Identities.of(dataset)), dataset)
+    evidence = Evidence(record, layout, tests, leaks, {}, Identities.of(dataset))
+    evidence.outcomes.update({name: _outcomes(evidence, name, trials) for name, trials in finished.items()})
+    return with_names(evidence, dataset)
 
 
 def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:
@@ -135,6 +132,14 @@ def data_facts(inputs: Inputs) -> DataFacts:
         ],
         list(audit.one_scene),
     )
+
+
+def _outcomes(evidence: Evidence, protocol: str, trials: dict[str, list[list[Trial]]]) -> dict[str, list[Outcomes]]:
+    design, tests, splits = design_of(evidence, protocol), evidence.tests[protocol], [*map(len, trials.values())]
+    return {
+        name: full_outcomes(design, [np.stack([trial.probabilities for trial in own]) for own in runs], tests, splits)
+        for name, runs in trials.items()
+    }
 
 
 def _learner(run: Run, spec: Spec, runs: list[list[Trial]]) -> LearnerFacts:

@@ -11,8 +11,15 @@ METRIC_NAMES = {
     "balanced_accuracy": "balanced accuracy",
     "macro_f1": "macro F1",
     "log_loss": "log loss",
+    "calibrated_log_loss": "calibrated log loss",
+    "roc_auc": "ROC AUC",
     SEARCH_LOSS: "final search loss",
 }
+
+
+def metric_title(metric: str) -> str:
+    """The metric's name at the start of a heading or a label."""
+    return METRIC_NAMES[metric][0].upper() + METRIC_NAMES[metric][1:]
 
 
 def printable(text: object) -> str:

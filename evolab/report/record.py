@@ -22,7 +22,7 @@ from evolab.study.definition.schema import Study, parse_study
 from evolab.study.protocols.kinds import ROUNDS
 from evolab.study.protocols.layout import Layout
 
-FORMAT = 3
+FORMAT = 4
 README, RESULTS = "README.md", "results.json"
 ROWS = "predictions/rows.npz"
 IDENTITIES = "predictions/identities.npz"
@@ -207,9 +207,11 @@ def read_evidence(folder: Path) -> Evidence:
             evidence.outcomes[protocol] = {}
             for learner in facts.learners:
                 arrays = _unpacked(folder / predictions_path(protocol, learner))
-                own = cuts[cuts < arrays["predicted"].shape[1]]  # a learner may have run on the first splits only
-                parts = zip(*(np.split(array, own, axis=1) for array in arrays.values()), strict=True)
-                evidence.outcomes[protocol][learner] = [Outcomes(**dict(zip(arrays, p, strict=True))) for p in parts]
+                # Predictions from formats 1 to 3 have no sets, even in a report that was rendered again.
+                joined = Outcomes(**arrays) if "set_losses" in arrays else Outcomes.without_sets(**arrays)
+                own = cuts[cuts < joined.predicted.shape[1]]  # a learner may have run on the first splits only
+                parts = zip(*(np.split(array, own, axis=1) for array in vars(joined).values()), strict=True)
+                evidence.outcomes[protocol][learner] = [Outcomes(*part) for part in parts]
     except (msgspec.ValidationError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / RESULTS} is damaged: {error}") from error
     return evidence

@@ -13,7 +13,7 @@ from evolab.stats.luck import Luck, luck_of
 def compare_across(
     a: tuple[Design, Results], b: tuple[Design, Results], metric: str, margin: float = 0.01, questions: int = 1
 ) -> Comparison:
-    """Like `compare`, for learners that each have a design of their own, and any metric but log loss.
+    """Like `compare`, for learners that each have a design of their own, and any metric but a loss.
 
     A unit with the same id in both designs is the same image or group, so its luck cancels as far as the two agree on
     it. The fits have nothing in common, so their luck adds up.

@@ -106,7 +106,7 @@ def winner(
     if not results_by_id:
         raise InputError("There is no learner to name as the winner.")
     scores = {name: contributions(design.first(len(own)), own, metric).value for name, own in results_by_id.items()}
-    best = (min if metric == "log_loss" else max)(scores, key=scores.__getitem__)
+    best = (min if metric in LOSSES else max)(scores, key=scores.__getitem__)
     level = hsu_level(len(scores))
     others = {name: own for name, own in results_by_id.items() if name != best}
     ahead = results_by_id[best]
@@ -133,7 +133,7 @@ def _compare(design: Design, a: Results, b: Results, metric: str, margin: float,
     design = design.first(splits)
     first, second = (contributions(design, results[:splits], metric) for results in (a, b))
     luck = luck_of(design, first.cells, second.cells)
-    worst = math.log(design.classes) if metric == "log_loss" else 1.0
+    worst = math.log(design.classes) if metric in LOSSES else 1.0
     unseen = unseen_variance(np.bincount(design.cells[1], first.cells - second.cells), worst / (first.observations + 2))
     luck = replace(luck, images=luck.images + unseen)
     return Comparison(first.value - second.value, level, margin, metric, luck, first.observations, splits == 1)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evolab.errors import unknown
+from evolab.errors import InputError, unknown
 from evolab.stats.design import Design, Results
 from evolab.stats.metrics import METRICS, NOTHING, Tally, replica_scores, tally
+from evolab.stats.outcomes import SET_METRICS
+from evolab.stats.set_scores import set_score
 
 
 @dataclass(frozen=True)
@@ -24,18 +26,23 @@ class Contributions:
 
 
 def contributions(design: Design, results: Results, metric: str) -> Contributions:
-    """The parts of one learner's `metric`. Balanced accuracy and macro F1 are linearised."""
+    """The parts of one learner's `metric`. Balanced accuracy, macro F1 and ROC AUC are linearised."""
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
     pooled = design.pooled(results)
     counts = tally(design, pooled)
     by_replica = replica_scores(design, pooled, counts)[metric]
+    if np.isnan(by_replica).any():
+        raise InputError(f"{metric} is not recorded for these test rows.")
 
     weight = design.weights / len(design.rows)
-    if metric in ("balanced_accuracy", "macro_f1"):
-        weight = design.weights / (counts.true[design.truth] * np.count_nonzero(counts.true))
+    if metric in ("balanced_accuracy", "macro_f1", "roc_auc"):
+        weight = design.balanced_weights
     if metric == "macro_f1":
         influence = design.weights * _f1_influence(design.truth, pooled.predicted, counts)
+    elif metric in SET_METRICS:
+        by_row = set_score(pooled, metric)[1]
+        influence = weight * (by_row - (by_row @ weight)[:, None])
     else:
         by_row = pooled.loss.astype(np.float64) if metric == "log_loss" else pooled.predicted == design.truth
         influence = weight * (by_row - by_replica[:, None])

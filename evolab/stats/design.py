@@ -60,26 +60,33 @@ class Design:
         return weights / weights.mean()
 
     @cached_property
-    def _unit_index(self) -> np.ndarray:
+    def balanced_weights(self) -> np.ndarray:
+        """Each of `rows`' share of a score in which every tested class counts the same."""
+        sizes = np.bincount(self.truth, self.weights)
+        return self.weights / (sizes[self.truth] * np.count_nonzero(sizes))
+
+    @cached_property
+    def unit_index(self) -> np.ndarray:
+        """The unit of each of `rows`, counted from 0 among the tested ones."""
         return np.unique(self.units[self.rows], return_inverse=True)[1]
 
     def sum_by_unit(self, values: np.ndarray) -> np.ndarray:
         """From one value for each of `rows` to one for each tested unit."""
-        return np.bincount(self._unit_index, values)
+        return np.bincount(self.unit_index, values)
 
     @cached_property
     def _cell_index(self) -> tuple[np.ndarray, np.ndarray]:
-        units, splits = self._unit_index.max() + 1, np.arange(len(self.tests))
+        units, splits = self.unit_index.max() + 1, np.arange(len(self.tests))
         if self.fixed:
-            codes = splits[:, None] * units + self._unit_index
+            codes = splits[:, None] * units + self.unit_index
             return np.arange(len(splits) * units), codes.ravel()
-        codes = np.repeat(splits, [len(test) for test in self.tests]) * units + self._unit_index
+        codes = np.repeat(splits, [len(test) for test in self.tests]) * units + self.unit_index
         return np.unique(codes, return_inverse=True)
 
     @cached_property
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
         """The split and the unit of each cell. There is a cell for each unit that a split tests."""
-        return np.divmod(self._cell_index[0], self._unit_index.max() + 1)
+        return np.divmod(self._cell_index[0], self.unit_index.max() + 1)
 
     def sum_by_cell(self, values: np.ndarray) -> np.ndarray:
         """From values (replicas, `rows`) to each cell's part of their sum, averaged over the replicas."""

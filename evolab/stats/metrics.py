@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evolab.stats.design import Design, Results
-from evolab.stats.outcomes import FULL_CONFIDENCE, Outcomes
+from evolab.stats.outcomes import FULL_CONFIDENCE, SET_METRICS, Outcomes
+from evolab.stats.set_scores import set_score
 
-METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss")
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", *SET_METRICS)
 """The scores that have intervals, so that a question can name them."""
 SEARCH_LOSS = "search_loss"
 """A question can name it too. It is the training loss at which a search ends, so no test image takes part in it."""
-LOSSES = ("log_loss", SEARCH_LOSS)
+LOSSES = ("log_loss", "calibrated_log_loss", SEARCH_LOSS)
 """They are in nats, and lower is better."""
 
 BINS = 10
@@ -72,13 +73,13 @@ def tally(design: Design, pooled: Outcomes) -> Tally:
 
 
 def replica_scores(design: Design, pooled: Outcomes, counts: Tally) -> dict[str, np.ndarray]:
-    """Each of `METRICS` for each replica."""
+    """Each of `METRICS` for each replica, or NaN where the outcomes do not hold it."""
     return {
         "accuracy": counts.hits.sum(axis=1) / len(design.rows),
         "balanced_accuracy": counts.macro(counts.recall),
         "macro_f1": counts.macro(counts.f1),
         "log_loss": (design.weights * pooled.loss).mean(axis=1),
-    }
+    } | {metric: set_score(pooled, metric)[0] for metric in SET_METRICS}
 
 
 def scores(design: Design, results: Results) -> dict[str, float]:

@@ -32,7 +32,7 @@ def test_the_first_screen_answers_from_the_numbers():
     assert f"**Is the forest better?** `forest` beats `stump` by {difference[1:]} points." in first_screen
     assert f"| `forest` | `stump` | {difference} | {low} to {high} |" in first_screen
     assert report.markdown.count(low) == 1
-    assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (3, 60, 0)
+    assert (report.results["format"], report.results["data"]["samples"], found["leaked_fraction"]) == (4, 60, 0)
     assert "Top-5" not in report.markdown
     assert not any(str(Path.cwd()).encode() in content for content in report_bytes(report.folder).values())
     assert "Is the forest better?" in Path("reports/README.md").read_text()

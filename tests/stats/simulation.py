@@ -78,7 +78,7 @@ def _outcomes(score: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -
     predicted = (labels + wrong * rng.integers(1, CLASSES, len(labels))) % CLASSES
     columns = (predicted, np.rint(255 * np.maximum(belief, 1 - belief)), -np.log(belief), wrong)
     kinds = (np.uint16, np.uint8, np.float16, np.uint8)
-    return Outcomes(*(column.astype(kind)[None] for column, kind in zip(columns, kinds, strict=True)))
+    return Outcomes.without_sets(*(column.astype(kind)[None] for column, kind in zip(columns, kinds, strict=True)))
 
 
 def true_score(accuracy: float, metric: str) -> float:

@@ -8,8 +8,10 @@ from evolab.errors import InputError
 from evolab.stats.design import Design
 from evolab.stats.intervals import estimate
 from evolab.stats.metrics import METRICS, confusion, per_class, reliability, scores
-from evolab.stats.outcomes import Outcomes
+from evolab.stats.outcomes import SET_METRICS, Outcomes
 
+BY_IMAGE = [metric for metric in METRICS if metric not in SET_METRICS]
+UNRECORDED = dict.fromkeys(SET_METRICS, np.nan)
 CLASSES = 8
 ROWS = np.arange(90)
 LABELS = np.repeat(np.arange(7), [40, 20, 12, 8, 6, 3, 1])  # the last class has no image
@@ -40,14 +42,16 @@ def plain_scores(probabilities):
         "macro_recall": recall,
         "macro_f1": f1,
         "calibration_error": sum(abs((confidence - (predicted == LABELS))[bins == b].sum()) for b in range(10)) / 90,
-    }
+    } | UNRECORDED
 
 
 def test_seeds_and_runs_are_scored_apart_and_averaged():
     seeds = [guesses(seed, runs=2) for seed in range(3)]
     plain = [plain_scores(run) for runs in seeds for run in runs]
     found = scores(design_of([ROWS] * 3, fixed=True), [Outcomes.of(runs, LABELS) for runs in seeds])
-    assert found == pytest.approx({name: np.mean([one[name] for one in plain]) for name in plain[0]}, rel=2e-4)
+    assert found == pytest.approx(
+        {name: np.mean([one[name] for one in plain]) for name in plain[0]}, rel=2e-4, nan_ok=True
+    )
 
 
 def test_rows_that_are_weighted_to_the_data_s_classes_score_as_that_many_copies():
@@ -55,10 +59,10 @@ def test_rows_that_are_weighted_to_the_data_s_classes_score_as_that_many_copies(
     sizes, copied = copies * np.bincount(LABELS, minlength=CLASSES), np.repeat(ROWS, copies[LABELS])
     weighted = replace(design_of([ROWS], fixed=True), class_sizes=sizes), [Outcomes.of(probabilities, LABELS)]
     repeated = design_of([copied], fixed=True), [Outcomes.of(probabilities[:, copied], LABELS[copied])]
-    assert scores(*weighted) == pytest.approx(scores(*repeated))
+    assert scores(*weighted) == pytest.approx(scores(*repeated), nan_ok=True)
     np.testing.assert_allclose(per_class(*weighted), per_class(*repeated))
     np.testing.assert_allclose(reliability(*weighted), reliability(*repeated))
-    for metric in METRICS:  # a row and its copies are one unit, so they vary alike too
+    for metric in BY_IMAGE:  # a row and its copies are one unit, so they vary alike too
         assert vars(estimate(*weighted, metric)) == pytest.approx(vars(estimate(*repeated, metric)))
 
 
@@ -68,13 +72,13 @@ def test_folds_that_lack_classes_score_as_their_joined_predictions():
     results = [Outcomes.of(probabilities[:, fold], LABELS[fold]) for fold in folds]
     predicted, every = probabilities[0].argmax(axis=1), np.arange(CLASSES)
 
-    assert scores(design, results) == pytest.approx(plain_scores(probabilities[0]), rel=2e-4)
+    assert scores(design, results) == pytest.approx(plain_scores(probabilities[0]), rel=2e-4, nan_ok=True)
     np.testing.assert_allclose(confusion(design, results), reference.confusion_matrix(LABELS, predicted, labels=every))
     expected = reference.precision_recall_fscore_support(LABELS, predicted, labels=every, zero_division=0)
     np.testing.assert_allclose(per_class(design, results), expected)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", BY_IMAGE)
 @pytest.mark.parametrize("tests", [[ROWS] * 3, [ROWS[::2], ROWS[1::2]], [np.array([0, 0, 50, 89])], [ROWS[:1]]])
 def test_an_interval_surrounds_the_score(metric, tests):
     design = design_of(tests, fixed=len(tests) == 3)

@@ -100,7 +100,7 @@ def test_agreeing_splits_give_scipys_exact_binomial_interval(fixed, right):
     assert (found.low, found.high) == pytest.approx(stats.binomtest(right, 100).proportion_ci())
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS[:4])
 def test_copies_of_an_image_add_no_certainty(metric):
     design = design_of(True, 100)
     twice = np.tile(np.arange(100), 2)
@@ -184,7 +184,7 @@ def test_an_unknown_metric_is_named_with_its_near_miss():
 
 
 QUICK = [(scenario, "accuracy") for scenario in SCENARIOS]
-QUICK += [(scenario, metric) for scenario in SCENARIOS if scenario.images == 100 for metric in METRICS[2:]]
+QUICK += [(scenario, metric) for scenario in SCENARIOS if scenario.images == 100 for metric in METRICS[2:4]]
 
 
 @pytest.mark.parametrize(("scenario", "metric"), QUICK, ids=str)

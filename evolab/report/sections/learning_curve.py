@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evolab.report.analysis import Analysis, Answer
-from evolab.report.markup import METRIC_NAMES, code, percent, scale, table, unit
+from evolab.report.markup import code, metric_title, percent, scale, table, unit
 from evolab.report.page.blocks import Block, Chart, Fold
 from evolab.report.page.lines import styles
 from evolab.report.sections.finding import statement
@@ -23,7 +23,7 @@ def blocks(analysis: Analysis, protocols: list[str]) -> Iterator[Block]:
     learners = list(dict.fromkeys(name for each in protocols[::-1] for name in analysis.protocols[each].standings))
     if not learners:
         return
-    folder, metric = f"plots/{table_of(protocols[0])}", METRIC_NAMES[analysis.metric].capitalize()
+    folder, metric = f"plots/{table_of(protocols[0])}", metric_title(analysis.metric)
     axis = {"x": f"Training {analysis.noun}s a class", "ticks": [analysis.size_of(each) for each in protocols]}
     style = styles(analysis.evidence.study.learners)
     lines = [style[name] | _scores(analysis, protocols, name) for name in learners]
@@ -55,7 +55,7 @@ def _differences(analysis: Analysis, rows: list[Answer]) -> dict[str, Any]:
     line["hollow"] = [each.verdict == "undecided" for each in found]
     return {
         "title": f"{first.a} − {first.b}",
-        "y": f"{METRIC_NAMES[first.metric].capitalize()} ({unit(first.metric)})",
+        "y": f"{metric_title(first.metric)} ({unit(first.metric)})",
         "margin": factor * first.margin,
         "lines": [line],
     }

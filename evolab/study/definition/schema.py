@@ -12,7 +12,9 @@ from evolab.study.definition.nones import NONE_WORDS, NULL
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Repeats = Annotated[int, Meta(ge=1, le=1000)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "search_loss"]
+Metric = Literal[
+    "accuracy", "balanced_accuracy", "macro_f1", "log_loss", "calibrated_log_loss", "roc_auc", "search_loss"
+]
 Aim = Literal["accuracy", "balanced_accuracy"]  # those that learners can aim at
 POINT = "@"  # between a swept learner and a value, in the id of a point
 TOML_WORDS = {"array": "list", "object": "table"}  # for those in msgspec's messages
