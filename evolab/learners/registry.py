@@ -53,7 +53,7 @@ _NETWORK = Declaration(
 _CNN = replace(
     _NETWORK,
     lineup=LineupPlace(40),
-    tables=(shown.EPOCHS, shown.ENSEMBLE_SIZE),
+    tables=(shown.EPOCHS,),
     # A search starts from the first value of each list and the middle of each range, which are about the defaults.
     space={
         "width": {"low": 16, "high": 64, "log": True},

@@ -33,7 +33,7 @@ SEARCH = ResultTable("search", plot=_SEARCH, order=1)
 STEPS = ResultTable(TRAINING, plot=_STEPS, order=2)
 GENERATIONS = ResultTable(TRAINING, plot=_GENERATIONS, order=2)
 EPOCHS = ResultTable(TRAINING, plot=_EPOCHS, order=3)
-ENSEMBLE_SIZE = ResultTable("ensemble_size", plot=_SIZES, order=4)
+ENSEMBLE_SIZE = ResultTable("ensemble_size", plot=_SIZES, order=4)  # in reports of formats 1 to 3
 EARLY_EXIT = ResultTable("early_exit", plot=_EXITS, order=5)
 HEADS = ResultTable("heads", "Score of each head", order=6, headings=(TEST_ACCURACY,))
 MEMBERS = ResultTable(

@@ -1,6 +1,7 @@
 """From a finished run to the evidence that its report keeps."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,7 +30,7 @@ from evolab.stats.outcomes import Outcomes
 from evolab.stats.set_scores import full_outcomes
 from evolab.study.definition.options import portable
 from evolab.study.definition.resolving import backbones
-from evolab.study.definition.schema import table_of
+from evolab.study.definition.schema import Study, table_of
 from evolab.study.definition.specs import Spec
 from evolab.study.definition.sweeps import Sweeps
 from evolab.study.identity.revisions import revisions_of
@@ -54,9 +55,7 @@ def collect(run: Run) -> Evidence:
             if name not in failures
         }
         learners = {name: _learner(run, run.specs[name], runs) for name, runs in trials.items()}
-        # A sweep's points have no diagnostics, and a learning curve has them at its largest size only.
-        smaller = table_of(protocol) != protocol != file.study.points_of(table_of(protocol))[-1]
-        for name in learners.keys() if smaller else learners.keys() & Sweeps(file.study).added(protocol):
+        for name in undiagnosed(file.study, protocol, learners):
             learners[name] = replace(learners[name], tables={}, declared=(), malformed={})
         protocols[protocol] = ProtocolFacts(
             splits.kind,
@@ -90,6 +89,12 @@ def collect(run: Run) -> Evidence:
     evidence = Evidence(record, layout, tests, leaks, {}, Identities.of(dataset))
     evidence.outcomes.update({name: _outcomes(evidence, name, trials) for name, trials in finished.items()})
     return with_names(evidence, dataset)
+
+
+def undiagnosed(study: Study, protocol: str, learners: Iterable[str]) -> set[str]:
+    """A sweep's points have no diagnostics, and a learning curve has them at its largest size only."""
+    smaller = table_of(protocol) != protocol != study.points_of(table_of(protocol))[-1]
+    return set(learners) if smaller else set(learners).intersection(Sweeps(study).added(protocol))
 
 
 def with_names(evidence: Evidence, dataset: Dataset) -> Evidence:

@@ -16,6 +16,8 @@ from evolab.errors import InputError
 from evolab.learners.declaration import ResultTable, Table
 from evolab.report.format1.migration import migrated
 from evolab.report.identities import Identities
+from evolab.stats.diversity import LossSplit
+from evolab.stats.intervals import Interval
 from evolab.stats.outcomes import Outcomes
 from evolab.study.definition.options import Options
 from evolab.study.definition.schema import Study, parse_study
@@ -57,6 +59,15 @@ class DataFacts(Struct, frozen=True, omit_defaults=True):
     one_scene: list[str] = []  # classes most of whose images show one scene
 
 
+class EnsembleFacts(Struct, frozen=True):
+    """An ensemble's members, scored on the rows, with the weights and in the metric of the leaderboard."""
+
+    alone: list[float]  # each member's score
+    ceiling: Interval  # of a perfect choice among them
+    split: LossSplit
+    by_size: dict[int, Interval]  # by number of members; empty if it needs all of them
+
+
 class LearnerFacts(Struct, frozen=True, omit_defaults=True):
     """One learner's size and tables under one protocol, as means over the splits."""
 
@@ -69,6 +80,7 @@ class LearnerFacts(Struct, frozen=True, omit_defaults=True):
     declared: tuple[ResultTable, ...] = ()  # how a plug-in wants its tables shown
     malformed: dict[str, str] = {}  # the fault of each table that could not be kept
     search_losses: list[float] = []  # where its search ended on each split; this alone is not a mean
+    ensemble: EnsembleFacts | None = None  # formats 1 to 3 have none
 
 
 class Failed(Struct, frozen=True):

@@ -75,6 +75,11 @@ class Report:
                 key = {"protocol": protocol, "learner": learner}
                 facts = self.results["record"]["protocols"][protocol]["learners"][learner]
                 rows["leaderboard"].append(key | scores | {name: facts[name] for name in ("parameters", "operations")})
+                if ensemble := facts.get("ensemble"):
+                    own.setdefault("ensemble_size", []).extend(
+                        key | {"members": int(size), "test_accuracy": at["mean"], "low": at["low"], "high": at["high"]}
+                        for size, at in ensemble["by_size"].items()
+                    )
                 for name, table in facts["tables"].items():
                     own.setdefault(name, []).extend(key | row for row in pd.DataFrame(table).to_dict("records"))
         frames = {name: pd.json_normalize(found, sep="_") for name, found in rows.items()}

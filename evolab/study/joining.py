@@ -9,7 +9,7 @@ import numpy as np
 from evolab.data.balancing import score_of
 from evolab.nets.size import Size
 from evolab.study.executors.clock import working_time
-from evolab.study.members import member_tables
+from evolab.study.members import member_arrays, member_table
 from evolab.study.trial import Task, Trial, TrialData, lost_trial
 
 if TYPE_CHECKING:
@@ -71,6 +71,11 @@ class Join(Task):
         return self.agenda.parts
 
     @property
+    def voters(self) -> list[Task]:
+        """Those of its parts that predict the test rows."""
+        return [part for fit, part in zip(self.agenda.fits, self.parts, strict=True) if fit.votes]
+
+    @property
     def to_come(self) -> int:
         """About how many trials its later rounds will add."""
         return self.agenda.to_come
@@ -85,17 +90,20 @@ def run_join(data: TrialData, join: Join, trials: Mapping[str, Trial]) -> Trial:
     for fit, result in zip(agenda.fits, results, strict=True):
         if result.problem and not fit.may_fail:  # this is itself a candidate of a search
             return lost_trial(result.problem, 0.0)
-    voters = [trials[part.key] for fit, part in zip(agenda.fits, join.parts, strict=True) if fit.votes]
+    voters = [trials[part.key] for part in join.voters]
     votes = np.stack([trial.probabilities[: len(join.test)] for trial in voters])
     with threadpool_limits(1):
         composite.assemble(agenda.fits, results, data.labels[join.train], join.seed, join.metric)
         probabilities = composite.combine(votes, composite.weights_).astype(np.float32)
-    tables = {}
+    seconds, tables, members = agenda.seconds + working_time() - start, {}, {}
+    if len(votes) > 1:
+        members = member_arrays(votes, composite.weights_, composite.combine if composite.combines_subsets else None)
     if join.watched:
-        truth = data.labels[join.test]
-        described = member_tables(composite, votes, lambda own: score_of(own.argmax(axis=1), truth, join.metric))
-        tables = (described or voters[0].tables) | composite.tables_
-    return Trial(probabilities, astuple(composite.size_), tables, seconds=agenda.seconds + working_time() - start)
+        truth, tables = data.labels[join.test], voters[0].tables
+        if members:
+            tables = {"members": member_table(composite, votes, lambda own: score_of(own, truth, join.metric))}
+        tables = tables | composite.tables_
+    return Trial(probabilities, astuple(composite.size_), tables, seconds=seconds, members=members)
 
 
 def _trials_in(task: Task) -> int:

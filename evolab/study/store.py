@@ -10,6 +10,8 @@ import numpy as np
 from evolab.folders import cache_folder, checkpoint_path, replacing
 from evolab.study.trial import Trial
 
+MEMBERS = "members/"  # starts the names of those arrays in an entry
+
 
 class Store:
     """One .npz file a trial. Its zip checksums make a damaged entry a miss."""
@@ -25,6 +27,7 @@ class Store:
                     return None
                 arrays = dict(entry)
             facts = json.loads(arrays.pop("facts").tobytes())
+            facts["members"] = {n.removeprefix(MEMBERS): arrays.pop(n) for n in list(arrays) if n.startswith(MEMBERS)}
             trial = Trial(arrays.pop("probabilities"), tuple(facts.pop("size")), activations=arrays, **facts)
         except MemoryError:
             raise
@@ -38,8 +41,9 @@ class Store:
         """Store a trial, and delete the checkpoint that it no longer needs."""
         facts = {name: getattr(trial, name) for name in ("size", "tables", "seconds", "peak_bytes", "problem")}
         encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
+        arrays = trial.activations | {MEMBERS + name: array for name, array in trial.members.items()}
         with replacing(self._path(key)) as scratch:
-            np.savez(scratch, allow_pickle=False, probabilities=trial.probabilities, facts=encoded, **trial.activations)
+            np.savez(scratch, allow_pickle=False, probabilities=trial.probabilities, facts=encoded, **arrays)
         checkpoint_path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:

@@ -12,6 +12,7 @@ from evolab.fingerprints import digest
 from evolab.folders import checkpoint_path
 from evolab.study.definition.specs import Spec, build, matched
 from evolab.study.executors.clock import working_time
+from evolab.study.members import snapshot_arrays
 
 ACTIVATION_IMAGES = 6
 
@@ -64,6 +65,7 @@ class Trial:
     seconds: float = 0.0
     peak_bytes: int = 0
     problem: str = ""  # why a task that may fail has no predictions
+    members: dict[str, np.ndarray] = field(default_factory=dict)  # of an ensemble; see `member_arrays`
 
 
 def lost_trial(problem: str, seconds: float) -> Trial:
@@ -118,13 +120,18 @@ def run_task(data: TrialData, task: Task) -> Trial:
     activations = {}
     if task.activations and hasattr(model, "activation_maps"):
         activations = model.activation_maps(data.samples[activation_rows(task.test)])
+    seconds, members = working_time() - start, {}
+    if getattr(model, "snapshots", 1) > 1 and hasattr(model, "snapshot_probabilities"):
+        votes = model.snapshot_probabilities(take(data.samples, task.test))
+        members = snapshot_arrays(np.stack([on_all_classes(vote, columns, data.classes) for vote in votes]))
     return Trial(
         on_all_classes(probabilities, columns, data.classes),
         tuple(int(count) for count in astuple(model.size_)),
         tables if task.watched else {},
         activations,
-        working_time() - start,
+        seconds,
         _peak_bytes(),
+        members=members,
     )
 
 

@@ -16,7 +16,7 @@ from evolab.learners.registry import ADAPTED, LEARNERS, UNDECLARED, declaration_
 from evolab.nets.checkpoint import write
 from evolab.nets.monitor import Monitor
 from evolab.nets.size import Size
-from evolab.study.members import member_tables
+from evolab.study.members import member_table
 from tests.small import SMALL, small
 
 PLUGINS = """
@@ -100,8 +100,8 @@ def test_every_table_that_a_fit_leaves_is_declared_with_columns_that_it_has(kind
     monitor = Monitor(images[:6], lambda _: {"test_accuracy": 0.5, "test_loss": 1.0})
     model = small(kind, tiny_backbone).fit(images, labels, monitor=monitor)
     tables, declared = dict(model.tables_), declaration_of(kind).tables
-    if isinstance(model, Ensemble):
-        tables |= member_tables(model, np.full((len(model.weights_), 6, 3), 1 / 3), lambda _: 0.5)
+    if isinstance(model, Ensemble) and len(model.weights_) > 1:
+        tables["members"] = member_table(model, np.full((len(model.weights_), 6, 3), 1 / 3), lambda _: 0.5)
     if kind == "tuned":
         declared += declaration_of("random_forest").tables
     assert tables.keys() - {"input"} <= {table.name for table in declared}

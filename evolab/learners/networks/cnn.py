@@ -1,18 +1,16 @@
 """A convolutional network trained from scratch."""
 
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evolab.devices import resolve_device
 from evolab.errors import InputError
 from evolab.learners.base import Training
-from evolab.learners.declaration import Table
 from evolab.learners.networks.network import NetworkLearner
 from evolab.nets.architectures.blueprint import Blueprint
 from evolab.nets.architectures.by_name import build_network
-from evolab.nets.monitor import Monitor
 from evolab.nets.recipes import RECIPES, Recipe
 from evolab.parameters import check_count, check_number
 
@@ -85,6 +83,14 @@ class CNN(NetworkLearner):
         check_number("smallest_crop", self.smallest_crop, 0.05, 1, optional=True)
         check_number("jitter", self.jitter, high=1, optional=True)
 
+    def snapshot_probabilities(self, X: Any) -> list[np.ndarray]:
+        """What `predict_proba` would give with each snapshot alone."""
+        single, votes = copy(self), []
+        for weights in self.weights_:
+            single.weights_ = [weights]
+            votes.append(single.predict_proba(X))
+        return votes
+
     def _recipe(self, rows: int) -> Recipe:
         def given(*names: str) -> dict[str, Any]:
             return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -104,17 +110,4 @@ class CNN(NetworkLearner):
 
     def _fit(self, training: Training) -> None:
         self.outputs_read_as_logits_ = False
-        _, monitor = self._train(training)
-        if monitor and self.snapshots > 1 and not self._diverged():
-            self.tables_["ensemble_size"] = self._accuracy_by_members(monitor)
-
-    def _accuracy_by_members(self, monitor: Monitor) -> Table:
-        from evolab.nets.inference import probabilities
-
-        device = resolve_device(self.device)
-        each = [
-            probabilities([one], monitor.samples, device, self.flip_average) for one in self._fitted_networks(device)
-        ]
-        members = list(range(1, self.snapshots + 1))
-        accuracies = [float(monitor.score(np.mean(each[:count], axis=0))["test_accuracy"]) for count in members]
-        return {"members": members, "test_accuracy": accuracies}
+        self._train(training)

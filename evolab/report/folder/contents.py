@@ -10,6 +10,7 @@ from evolab.fingerprints import digest
 from evolab.report.analysis import analyse
 from evolab.report.collect import collect
 from evolab.report.declared_tables import curves_of, problems
+from evolab.report.ensemble_facts import with_ensembles
 from evolab.report.folder.cost import cost_files, csv_file
 from evolab.report.folder.pictures import pictures
 from evolab.report.page.blocks import Chart, charts_in, markdown
@@ -72,7 +73,7 @@ def curve_files(record: Record) -> dict[str, bytes]:
 
 def report_files(run: Run) -> dict[str, bytes]:
     """Every file of the report on a finished run, by its path in the folder."""
-    evidence, files = collect(run), {}
+    evidence, files = with_ensembles(collect(run), run), {}
     learners = [pair for facts in evidence.record.protocols.values() for pair in facts.learners.items()]
     for message in dict.fromkeys(f"{name}: {problem}" for name, facts in learners for problem in problems(facts)):
         say(message)

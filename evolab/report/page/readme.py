@@ -17,6 +17,7 @@ from evolab.report.sections import (
     reproduce,
     score_by_cost,
     scores,
+    why,
 )
 
 DIAGNOSTICS = (curves, classes, scores, inside_learners)  # each has a SUMMARY, and `blocks` for one protocol
@@ -40,5 +41,6 @@ def readme(analysis: Analysis, summary: Summary) -> Iterator[Block]:
         yield from leaderboard.blocks(analysis, largest)
         if analysis.protocols[largest].standings:
             yield from (Fold(section.SUMMARY, list(section.blocks(analysis, largest))) for section in DIAGNOSTICS)
+            yield from why.blocks(analysis, largest)
     yield from data_audit.blocks(analysis)
     yield from reproduce.blocks(analysis)

@@ -94,8 +94,9 @@ def test_flip_averaging_makes_mirror_images_equal(stripes):
 
 def test_snapshots_predict_the_mean_of_their_members(stripes):
     model = cnn(snapshots=3, epochs=6).fit(*stripes, monitor=monitor(*stripes))
-    assert model.tables_["ensemble_size"]["members"] == [1, 2, 3]
-    assert model.tables_["ensemble_size"]["test_accuracy"][-1] == model.score(*stripes)
+    votes = model.snapshot_probabilities(stripes[0])
+    assert not np.allclose(votes[0], votes[2], atol=1e-3)
+    np.testing.assert_allclose(np.mean(votes, axis=0), model.predict_proba(stripes[0]), atol=1e-6)
     together, members = model.predict_proba(stripes[0]), []
     for weights in list(model.weights_):
         model.weights_ = [weights]
