@@ -142,7 +142,7 @@ def others() -> dict[str, Any]:
         **{f"voting.{vote}": learner("voting", members=members, vote=vote) for vote in ("soft", "hard", "weighted")},
         **{
             kind: learner(kind, members=members)
-            for kind in ("bagging", "stacking", "greedy_ensemble", "evolved_ensemble")
+            for kind in ("bagging", "calibrated", "stacking", "greedy_ensemble", "evolved_ensemble")
         },
     }
 

@@ -168,6 +168,8 @@ class Declaration:
         tests_mirroring (default ()): When a fit tests the training images to decide whether it may mirror them:
             `NEVER`, `ALWAYS`, or alternatives as for `BackboneUse.cached`.
         bootstraps (default False): True if it draws bootstrap samples as evolab does, in whole groups.
+        soft_vote (default ()): When its probabilities are a mean of its members' as they would be fitted alone:
+            `NEVER`, `ALWAYS`, or alternatives as for `BackboneUse.cached`.
     """
 
     uses_torch: bool = False
@@ -185,6 +187,7 @@ class Declaration:
     tables: tuple[ResultTable, ...] = ()
     tests_mirroring: When = NEVER
     bootstraps: bool = False
+    soft_vote: When = NEVER
 
     def __post_init__(self) -> None:
         for name, kind in (("lineup", LineupPlace), ("backbone", BackboneUse)):

@@ -10,7 +10,7 @@ from typing import Any
 from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.errors import InputError, unknown
 from evolab.learners import result_tables as shown
-from evolab.learners.declaration import BackboneUse, Declaration, LineupPlace, When
+from evolab.learners.declaration import ALWAYS, BackboneUse, Declaration, LineupPlace, When
 from evolab.parameters import check_choice
 
 ENTRY_POINT_GROUP = "evolab.learners"
@@ -78,11 +78,15 @@ _TRANSFER = Declaration(
     tests_mirroring=({"head": ("paper", "fine_tune"), "augment": (None, True)},),
 )
 _VOTING = Declaration(members="replicas", tables=(shown.ENSEMBLE_SIZE, shown.MEMBERS))
+_SOFT: When = ({"vote": (None, "soft", "weighted")},)
 _BAGGING = replace(_VOTING, tables=(*_VOTING.tables, shown.OUT_OF_BAG), bootstraps=True)
 _SNAPSHOT = Declaration(members="replicas")
+_CALIBRATED = Declaration(members="replicas", tables=(shown.TEMPERATURE, shown.MEMBERS))
 _STACKING = Declaration(members="mixed", tables=(shown.MEMBERS,))
-_GREEDY = replace(_VOTING, members="mixed", lineup=LineupPlace(100, "ensemble", {"validation_fraction": 0.25}))
-_EVOLVED = Declaration(members="mixed", tables=(*_VOTING.tables, shown.PARETO))
+_GREEDY = replace(
+    _VOTING, members="mixed", soft_vote=ALWAYS, lineup=LineupPlace(100, "ensemble", {"validation_fraction": 0.25})
+)
+_EVOLVED = Declaration(members="mixed", soft_vote=ALWAYS, tables=(*_VOTING.tables, shown.PARETO))
 
 LEARNERS = {
     "mlp": _own("mlp.mlp:MLP", "multilayer perceptron on pooled pixels", _MLP),
@@ -96,9 +100,10 @@ LEARNERS = {
     "resnet_boosting": _own("networks.resnet_boosting:ResNetBoosting", "ResNet with a head on each stage", _STAGED),
     "transfer": _own("networks.transfer:Transfer", "a new head on a pretrained backbone", _TRANSFER),
     "tuned": _own("tuning.tuned:Tuned", "a search for any learner's best setting or ensemble", _TUNED, revision=2),
-    "voting": _own("ensembles.voting:Voting", "soft, hard or weighted vote", _VOTING),
+    "voting": _own("ensembles.voting:Voting", "soft, hard or weighted vote", replace(_VOTING, soft_vote=_SOFT)),
     "bagging": _own("ensembles.bagging:Bagging", "vote of members fitted on bootstrap samples", _BAGGING),
     "snapshot": _own("ensembles.snapshot:Snapshot", "vote of one network's learning-rate cycles", _SNAPSHOT),
+    "calibrated": _own("ensembles.calibrated:Calibrated", "any learner with temperature scaling", _CALIBRATED),
     "stacking": _own("ensembles.stacking:Stacking", "logistic regression on the members' predictions", _STACKING),
     "greedy_ensemble": _own("ensembles.greedy:GreedyEnsemble", "forward selection with replacement", _GREEDY),
     "evolved_ensemble": _own("ensembles.evolved:EvolvedEnsemble", "NSGA-II over loss and cost", _EVOLVED),

@@ -43,6 +43,7 @@ MEMBERS = ResultTable(
     headings=(TEST_ACCURACY,),
 )
 OUT_OF_BAG = ResultTable("out_of_bag", "Out-of-bag score", order=8)
+TEMPERATURE = ResultTable("temperature", "Temperature chosen on held-out training rows", order=8)
 PARETO = ResultTable(
     "pareto", "Pareto front on the first split", _FRONT, first_split_only=True, order=9, headings=(HELD_OUT_LOSS,)
 )

@@ -58,6 +58,18 @@ class Divided(nn.Module):
         return odds / odds.sum(1, keepdim=True)
 
 
+class Tempered(nn.Module):
+    """A classifier whose log probabilities are divided by a temperature."""
+
+    def __init__(self, classifier: nn.Module, temperature: float, floor: float) -> None:
+        super().__init__()
+        self.classifier, self.temperature, self.floor = classifier, temperature, floor
+
+    def forward(self, samples: Tensor) -> Tensor:
+        """The classifier's probabilities at that temperature."""
+        return (self.classifier(samples).clamp(min=self.floor).log() / self.temperature).softmax(1)
+
+
 def with_priors(classifier: nn.Module, learner: object) -> nn.Module:
     """`classifier` in eval mode, deciding as the fitted `learner` does."""
     priors = getattr(learner, "priors_", None)

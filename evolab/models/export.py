@@ -15,10 +15,11 @@ from evolab.backbones.precision import backbone_precision
 from evolab.data.dataset import Form
 from evolab.errors import InputError
 from evolab.folders import replacing
+from evolab.learners.ensembles.calibrated import Calibrated
 from evolab.learners.ensembles.ensemble import Ensemble
 from evolab.learners.ensembles.voting import TIE_BREAK
 from evolab.learners.mlp.perceptron import PerceptronModule
-from evolab.learners.torch_modules import with_priors
+from evolab.learners.torch_modules import Tempered, with_priors
 from evolab.models.probes import image_probes, table_probes
 
 TOLERANCE = 1e-3  # between onnxruntime's probabilities and those of `predict_proba`
@@ -47,6 +48,8 @@ def torch_module(model: Any) -> nn.Module:
         kept = np.flatnonzero(model.weights_)
         if all(np.array_equal(model.members_[member].classes_, model.classes_) for member in kept):
             members = [torch_module(model.members_[member]) for member in kept]
+            if isinstance(model, Calibrated):
+                return Tempered(Vote(members, model.weights_, hard=False), model.temperature_, model.floor_).eval()
             return with_priors(Vote(members, model.weights_[kept], getattr(model, "vote", "") == "hard"), model)
     if not hasattr(model, "torch_module"):
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from evolab.learners.declaration import holds
 from evolab.report.cost_curves import CostCurve, line_of, rivalries_of
 from evolab.report.markup import digits_for, listing
 from evolab.report.record import Evidence, ProtocolFacts
@@ -15,6 +16,7 @@ from evolab.stats.design import Design, Results
 from evolab.stats.intervals import Interval, estimate
 from evolab.stats.metrics import SEARCH_LOSS, scores
 from evolab.stats.outlook import Outlook
+from evolab.study.definition.declarations import declared
 from evolab.study.definition.schema import Question, table_of
 from evolab.study.definition.sweeps import Sweeps
 from evolab.study.identity.revisions import BALANCING
@@ -155,6 +157,23 @@ class Analysis:
         """What the samples are called."""
         return self.evidence.noun
 
+    def soft_vote_in(self, answer: Answer) -> str | None:
+        """The side that is a soft vote with the other among its members, if they are compared by plain log loss."""
+        for name, other in ((answer.a, answer.b), (answer.b, answer.a)) if answer.metric == "log_loss" else ():
+            entry = self.evidence.study.learners[name]
+            is_member = any(members.of == other for members in entry.members)
+            if is_member and holds(declared(entry.kind, importing=False).soft_vote, entry.parameters):
+                return name
+        return None
+
+    def foregone(self, answer: Answer) -> bool:
+        """Whether it only shows that a soft vote of one learner's replicas has a lower log loss than they have."""
+        vote = self.soft_vote_in(answer)
+        if not (vote and answer.comparison):
+            return False
+        replicas = len({members.of for members in self.evidence.study.learners[vote].members}) == 1
+        return replicas and answer.comparison.verdict == ("better" if vote == answer.a else "worse")
+
     def size_of(self, protocol: str) -> int:
         """The training images a class at a point of a learning curve, and 0 for any other protocol."""
         return 0 if protocol == table_of(protocol) else int(self.protocols[protocol].facts.settings["per_class"])
@@ -174,7 +193,7 @@ class Analysis:
                 "advised": board.winner and self.advised(board),
                 "beats_baseline": board.winner and board.beats_baseline(board.winner.best),
                 "learners": {name: self._figures(board.standings[name]) for name in board.facts.learners},
-                "comparisons": _stated(self.answers, protocol),
+                "comparisons": self._stated(self.answers, protocol),
             }
             | self._swept(protocol)
             for protocol, board in self.protocols.items()
@@ -212,7 +231,19 @@ class Analysis:
     def _swept(self, protocol: str) -> dict[str, Any]:
         if protocol not in self.cost_curves:
             return {}
-        return {"sweeps": self.cost_curves[protocol].figures(), "equal_cost": _stated(self.equal_cost_rows, protocol)}
+        return {
+            "sweeps": self.cost_curves[protocol].figures(),
+            "equal_cost": self._stated(self.equal_cost_rows, protocol),
+        }
+
+    def _stated(self, answers: list[Answer], protocol: str) -> list[dict[str, Any]]:
+        return [
+            {"a": answer.a, "b": answer.b, "metric": answer.metric}
+            | {name: getattr(answer.comparison, name) for name in STATED}
+            | ({"foregone": True} if self.foregone(answer) else {})
+            for answer in answers
+            if answer.protocol == protocol and answer.comparison
+        ]
 
     def _figures(self, standing: Standing) -> dict[str, Any]:
         figures = standing.scores | {"accuracy": asdict(standing.accuracy), "runs": standing.runs}
@@ -240,15 +271,6 @@ def analyse(evidence: Evidence) -> Analysis:
         comparison = protocols[protocol].compare(a, question.b, asked_metric, margin, family)
         answers.append(Answer(question, protocol, a, question.b, asked_metric, margin, comparison))
     return Analysis(evidence, metric, protocols, answers, _cost_curves(evidence, metric))
-
-
-def _stated(answers: list[Answer], protocol: str) -> list[dict[str, Any]]:
-    return [
-        {"a": answer.a, "b": answer.b, "metric": answer.metric}
-        | {name: getattr(answer.comparison, name) for name in STATED}
-        for answer in answers
-        if answer.protocol == protocol and answer.comparison
-    ]
 
 
 def _cost_curves(evidence: Evidence, metric: str) -> dict[str, CostCurve]:

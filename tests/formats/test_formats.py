@@ -114,6 +114,26 @@ def test_a_stored_report_is_rewritten_without_data_or_training(stored, cli, in_p
     assert "Rendered" not in cli("check", stored, "--rewrite")[1]
 
 
+@each(["1/last", "2", "3"])
+def test_earlier_predictions_say_that_they_lack_the_scores_of_whole_sets(stored, cli):
+    assert cli("check", stored, "--rewrite", "--strict")[0] == 0
+    forest = record.read_results(stored)["protocols"]["cv"]["learners"]["forest"]
+    assert (forest["roc_auc"], forest["calibrated_log_loss"]) == (None, None)
+    assert "Not recorded: calibrated log loss and ROC AUC." in (stored / "README.md").read_text()
+    with Path("study.toml").open("a") as study:
+        study.write('\n[[questions]]\na = "forest"\nb = "cnn"\nmetric = "roc_auc"\n')
+    status, printed = cli("check", stored)
+    assert (status, "a question needs roc_auc" in printed) == (1, True)
+
+
+@each(["4"])
+def test_stored_scores_of_whole_sets_give_their_verdicts_again(stored):
+    stated = record.read_results(stored)["protocols"]
+    for answer in analyse(record.read_evidence(stored)).answers:
+        (own,) = (each for each in stated[answer.protocol]["comparisons"] if each["metric"] == answer.metric)
+        assert answer.comparison.difference == pytest.approx(own["difference"], abs=1e-5)
+
+
 @each(RICH)
 def test_a_stored_report_is_paired_with_a_new_one(stored, cli, in_process):
     evolab.run("study.toml", out="new", set={"learners.forest.n_estimators": 1, "learners.forest.grid.max_depth": [1]})

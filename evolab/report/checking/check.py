@@ -12,6 +12,7 @@ from evolab.report.data_rules import changed_rules
 from evolab.report.folder.placement import study_source
 from evolab.report.format1.migration import ran_as_average
 from evolab.report.record import RESULTS, Evidence, read_evidence, read_results
+from evolab.stats.outcomes import SET_METRICS
 from evolab.study.definition.options import Options, portable
 from evolab.study.definition.resolving import resolve_specs
 from evolab.study.definition.specs import Spec
@@ -66,6 +67,10 @@ def _changed_inputs(file: StudyFile, evidence: Evidence, strict: bool) -> Iterat
     if edited := [key for key in keys if key not in misread]:
         found.insert(0, f"the study has changed at {some(edited)}")
     yield from found
+    stored = [splits[0] for learners in evidence.outcomes.values() for splits in learners.values()]
+    asked = [metric for metric in SET_METRICS if any(metric == each.metric for each in file.study.questions)]
+    if asked and not all(outcomes.set_losses.size for outcomes in stored):
+        yield f"a question needs {some(asked)}, which predictions from before format 4 lack, so run the study again"
     present = {portable(path): own for spec in specs.values() for path, own in named_files(spec).items()}
     for path, stated in record.inputs.items():
         if path not in present:

@@ -7,8 +7,9 @@ from evolab.report.analysis import Analysis, Answer, aim
 from evolab.report.declared_tables import figures
 from evolab.report.markup import METRIC_NAMES, code, listing, percent, plural, prose
 from evolab.report.record import Evidence
-from evolab.report.sections import data_audit, leaderboard
+from evolab.report.sections import data_audit, leaderboard, scores
 from evolab.stats.metrics import LOSSES, SEARCH_LOSS
+from evolab.stats.outcomes import SET_METRICS
 from evolab.study.protocols.layout import untrained_classes
 
 UNDERFIT = 0.05  # accuracy by which a loser's fit to its own training images trails the winner's test score
@@ -21,7 +22,7 @@ def warnings(analysis: Analysis) -> list[str]:
     evidence, compared = analysis.evidence, [row for row in analysis.rows if row.comparison]
     tested = [row for row in compared if row.metric != SEARCH_LOSS]
     searched = [row for row in compared if row.metric == SEARCH_LOSS]
-    found = [*_of_run(evidence), *_of_data(analysis), *_of_verdicts(analysis, tested)]
+    found = [*_of_run(evidence), *_of_data(analysis), *_of_verdicts(analysis, tested), *_of_metrics(analysis)]
     found += [*_of_fairness(analysis, tested), *_of_budgets(analysis, searched), *_overlaps(evidence)]
     return list(dict.fromkeys(found + [prose(note) for note in evidence.study.notes]))
 
@@ -88,6 +89,18 @@ def _of_verdicts(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
             yield f"The learners aimed at balanced accuracy, not at {listing(others)}."
 
 
+def _of_metrics(analysis: Analysis) -> Iterator[str]:
+    if votes := dict.fromkeys(filter(None, map(analysis.soft_vote_in, analysis.rows))):
+        yield (
+            f"**Plain log loss favours {listing(map(code, votes))}.** A soft vote's cannot be worse than the mean of "
+            'its members\'. For a fair test, ask with `metric = "calibrated_log_loss"`.'
+        )
+    for row in analysis.rows:
+        board = analysis.protocols[row.protocol]
+        if row.metric in SET_METRICS and not row.comparison and {row.a, row.b} <= board.results.keys():
+            yield f"**No {METRIC_NAMES[row.metric]}.** {scores.why_missing(board)}"
+
+
 def _of_fairness(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
     tried: dict[str, int] = {}
     fitted: dict[str, float] = {}
@@ -107,9 +120,9 @@ def _of_fairness(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:
         ]
         yield f"**Tuning is unequal:** {most}, while {listing(fewer)}." if fewer else f"**Tuning is unequal:** {most}."
     if fitted:
-        verb, scores = "looks" if len(fitted) == 1 else "look", listing(map(percent, fitted.values()), most=99)
+        verb, ends = "looks" if len(fitted) == 1 else "look", listing(map(percent, fitted.values()), most=99)
         names = listing(map(code, fitted), most=99)
-        yield f"**{names} {verb} undertrained**, ending at {scores} on the training {analysis.noun}s."
+        yield f"**{names} {verb} undertrained**, ending at {ends} on the training {analysis.noun}s."
 
 
 def _of_budgets(analysis: Analysis, rows: list[Answer]) -> Iterator[str]:

@@ -44,7 +44,7 @@ def statement(analysis: Analysis, own: list[Answer], several: bool = False, brie
     outcomes: dict[tuple[str, str], list[Answer]] = {}
     for (table, _), grouped in groupby(own, key=lambda row: (table_of(row.protocol), row.a)):
         pair = list(grouped)
-        verdicts = {row.protocol: row.comparison.verdict for row in pair if row.comparison}
+        verdicts = {row.protocol: row.comparison.verdict for row in _telling(analysis, pair) if row.comparison}
         for verdict in VERBS:
             # Open sizes below a decided one go without saying.
             if verdict == "undecided" and (brief or verdicts.get(pair[-1].protocol) != verdict):
@@ -68,6 +68,10 @@ def statement(analysis: Analysis, own: list[Answer], several: bool = False, brie
     if len(clauses) < 2:
         return "".join(clauses)
     return f"{clauses[0]}, {'while' if challengers > 1 else 'and'} {listing(clauses[1:], most=99)}"
+
+
+def _telling(analysis: Analysis, rows: list[Answer]) -> list[Answer]:
+    return [row for row in rows if not analysis.foregone(row)]
 
 
 def _subject(rows: list[Answer], challengers: int, brief: bool, further: bool) -> str:
@@ -102,6 +106,8 @@ def _sizes(analysis: Analysis, rows: list[Answer]) -> str:
 def _first_answer(analysis: Analysis, own: list[Answer]) -> str:
     assert own[0].question
     answer = statement(analysis, own, under_several(analysis.rows))
+    if not answer and any(map(analysis.foregone, own)):
+        answer = "plain log loss cannot answer this, since it always favours a soft vote over its own members"
     if not answer:
         board = analysis.protocols[own[0].protocol]
         missing = dict.fromkeys(
@@ -113,6 +119,7 @@ def _first_answer(analysis: Analysis, own: list[Answer]) -> str:
 
 
 def _other_answers(analysis: Analysis, questions: list[list[Answer]]) -> str:
+    questions = [rows for own in questions if (rows := _telling(analysis, own))]
     verdicts: Counter[str] = Counter(row.comparison.verdict for own in questions for row in own if row.comparison)
     clauses = [statement(analysis, own, under_several(analysis.rows), brief=True) for own in questions]
     clauses, open_ = [clause for clause in clauses if clause], verdicts["undecided"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evolab.report.analysis import Analysis
+from evolab.report.analysis import Analysis, Leaderboard
 from evolab.report.markup import METRIC_NAMES, code, count, listing, metric_title, percent, table
 from evolab.report.page.blocks import Block, Chart
 from evolab.report.page.lines import styles
@@ -37,7 +37,7 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         rows.append([code(name), *figures, *costs])
     yield table(["Learner", *headings.values(), "Model size", "Training operations", "Settings tried"], rows)
     if missing:
-        yield f"Not recorded: {listing(METRIC_NAMES[key] for key in missing)}. {why_missing(missing)}"
+        yield f"Not recorded: {listing(METRIC_NAMES[key] for key in missing)}. {why_missing(board)}"
     if "calibrated_log_loss" not in missing:
         yield (
             f"Calibrated log loss scores each {analysis.noun} at the temperature that suits the other test "
@@ -60,11 +60,11 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
         yield Chart(f"plots/{protocol}/calibration.svg", caption, "curves", {"panels": panels})
 
 
-def why_missing(metrics: list[str]) -> str:
-    """Why a report lacks these of `SET_METRICS`, and what would help."""
-    if metrics == ["roc_auc"]:
+def why_missing(board: Leaderboard) -> str:
+    """Why a protocol's learners lack some of `SET_METRICS`, and what would help."""
+    if all(board.has_result(name, "calibrated_log_loss") for name in board.standings):
         return "It needs test samples of two classes or more."
-    return "This report's predictions do not hold them. Run the study again to add them."
+    return "The stored predictions do not hold enough. Run the study again to add what is missing."
 
 
 def _calibrated(analysis: Analysis, protocol: str) -> list[str]:
