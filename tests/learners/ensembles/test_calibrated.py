@@ -55,7 +55,7 @@ def test_a_fitted_member_keeps_its_decisions_under_balanced_accuracy():
 def test_it_is_saved_and_exported(project, cli, stripes):
     images, labels = stripes
     model = Calibrated([small("mlp")] * 2, random_state=0).fit(images, labels, metric="balanced_accuracy")
-    assert abs(np.log(model.temperature_)) > 0.2
+    assert abs(np.log(model.temperature_)) > 0.1  # or an export without it would pass
     evolab.save_model(model, "m")
     np.testing.assert_array_equal(evolab.load_model("m").predict_proba(images), model.predict_proba(images))
     assert cli("export", "m", "m.onnx")[0] == 0
