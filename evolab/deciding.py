@@ -106,7 +106,7 @@ def open_questions(run: Run) -> list[OpenQuestion]:
     """The most urgent first: the primary question, then the undecided ones, then those likeliest to get a verdict."""
     analysis, ranked = analyse(collect(run)), []
     for row in _comparisons(analysis):
-        if row.comparison is None or _is_imported(run, row):
+        if row.comparison is None or _is_imported(run, row) or analysis.foregone(row):
             continue
         forecast = analysis.outlook(row)
         if forecast.open:

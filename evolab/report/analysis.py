@@ -167,12 +167,15 @@ class Analysis:
         return None
 
     def foregone(self, answer: Answer) -> bool:
-        """Whether it only shows that a soft vote of one learner's replicas has a lower log loss than they have."""
+        """Whether it sets a soft vote of one learner's replicas against that learner, and so its sign is known.
+
+        That the gain is too small to matter would still be news.
+        """
         vote = self.soft_vote_in(answer)
         if not (vote and answer.comparison):
             return False
         replicas = len({members.of for members in self.evidence.study.learners[vote].members}) == 1
-        return replicas and answer.comparison.verdict == ("better" if vote == answer.a else "worse")
+        return replicas and answer.comparison.verdict != "equivalent"
 
     def size_of(self, protocol: str) -> int:
         """The training images a class at a point of a learning curve, and 0 for any other protocol."""

@@ -19,7 +19,7 @@ def test_the_plain_log_loss_of_a_soft_vote_against_its_member_is_no_finding(side
     text, results = asked("log_loss", sides=sides, data='{ name = "fashion_sample", per_class = 20, size = 8 }')
     assert results["comparisons"][0]["foregone"]
     assert "Plain log loss cannot answer this" in text
-    assert "| true of any soft vote |" in text
+    assert "| favours any soft vote |" in text
     assert 'metric = "calibrated_log_loss"' in text
 
 

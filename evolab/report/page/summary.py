@@ -106,7 +106,7 @@ def headline(results: dict[str, Any]) -> str:
         sentences = [results["summary"]["finding"][0].replace("**", "")]
     else:
         sentences = [f"{code(found['best'])} scores best." for found in protocols if found["best"]][:1]
-    verdicts = [comparison["verdict"] for found in protocols for comparison in found["comparisons"]]
+    verdicts = [each["verdict"] for found in protocols for each in found["comparisons"] if "foregone" not in each]
     if len(verdicts) > 1:
         sentences.append(f"Decided: {len(verdicts) - verdicts.count('undecided')} of {len(verdicts)} comparisons.")
     return " ".join(sentences)

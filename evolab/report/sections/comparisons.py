@@ -138,7 +138,7 @@ def outcome(analysis: Analysis, row: Answer, cost: str) -> list[str]:
     low, high = (gap(end, row.metric, digits_in(analysis, row)) for end in (found.low, found.high))
     difference = gap(found.difference, row.metric, analysis.protocols[row.protocol].digits)
     said = "undecided" if found.verdict == "undecided" else f"**{verdict(found)}**"
-    return [difference, f"{low} to {high}", cost, "true of any soft vote" if analysis.foregone(row) else said]
+    return [difference, f"{low} to {high}", cost, "favours any soft vote" if analysis.foregone(row) else said]
 
 
 def _cost(analysis: Analysis, row: Answer) -> str:

@@ -21,7 +21,7 @@ def items(analysis: Analysis) -> list[str]:
     """The items of a list. Comparisons with the same remedy share one item, so that it is given once."""
     remedies: dict[str, list[str]] = {}
     for row in analysis.rows:
-        if row.comparison and row.comparison.verdict == "undecided":
+        if row.comparison and row.comparison.verdict == "undecided" and not analysis.foregone(row):
             known = f"{pair_name(analysis, row)}: {_what_is_known(row.comparison, digits_in(analysis, row))}"
             remedies.setdefault(_what_would_settle(analysis, row), []).append(known)
     return [
