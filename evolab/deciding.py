@@ -86,7 +86,7 @@ def why_it_stopped(run: Run, cut_short: list[str]) -> str:
         return f"The budget ended while more fits could still have changed {listing(cut_short)}."
     analysis, reasons = analyse(collect(run)), Counter[str]()
     for row in _comparisons(analysis):
-        if row.comparison is None:
+        if row.comparison is None or analysis.foregone(row):
             continue
         if row.comparison.verdict != "undecided":
             reasons["decided"] += 1
