@@ -73,22 +73,12 @@ def run(
     Raises:
         InputError: The study, the data or an option cannot be used.
     """
-    if budget is not None and not until_decided:
-        raise InputError("--budget limits the further fits of --until-decided. Add that option, or leave --budget out.")
-    if confirm and until_decided:
-        raise InputError("The sealed hold-out is evaluated once, so --confirm cannot run --until-decided.")
-    deadline = time.monotonic() + parse_budget(DEFAULT_BUDGET if budget is None else budget) - REPORT_SECONDS
+    deadline = time.monotonic() + further_seconds(until_decided, budget, confirm) - REPORT_SECONDS
     options = Options(
         None if data is None else data_name(data), id_list(only), override_list(set), seed, quick, confirm
     )
-    file = read_study(study, options)
-    check_machine(device, jobs, ray)
-    check_size(file.study)
-    plugins = plugin_paths(resolve_specs(file).values())
-    inputs = load_inputs(file)
-    stand_in = inputs.dataset.name if inputs.stands_in_for else None
-    out = Path(out) if out else None
-    destination(file, stand_in, out, force)
+    file, out = read_study(study, options), Path(out) if out else None
+    inputs, plugins = _checked_inputs(file, out, device, jobs, ray, force)
     executor: Executor
     if ray:
         executor = cluster = Cluster(ray, inputs.trial_data, file.study.threads, device, jobs, plugins)
@@ -103,14 +93,51 @@ def run(
         if until_decided:
             planned, cut_short = run_until_decided(planned, executor, deadline)
             say(why_it_stopped(planned, cut_short))
-    folder = destination(file, stand_in, out, force)  # another study may have written there meanwhile
+    folder = _destination(file, inputs, out, force)  # another study may have written there meanwhile
     return publish(planned, final_folder(planned, folder, force), force)
 
 
+def further_seconds(until_decided: bool, budget: str | float | None, confirm: bool) -> float:
+    """The budget of a run that goes on until its questions are decided. Options that clash raise `InputError`."""
+    if budget is not None and not until_decided:
+        raise InputError("--budget limits the further fits of --until-decided. Add that option, or leave --budget out.")
+    if confirm and until_decided:
+        raise InputError("The sealed hold-out is evaluated once, so --confirm cannot run --until-decided.")
+    return parse_budget(DEFAULT_BUDGET if budget is None else budget)
+
+
+def dry_run(file: StudyFile, out: Path | None, device: str, jobs: int | None, ray: str | None, force: bool) -> Run:
+    """The study's trials, after all checks that `run` makes before it trains. No cluster is contacted."""
+    inputs, _ = _checked_inputs(file, out, device, jobs, ray, force)
+    planned = _checked_run(file, inputs, resolve_device(device))
+    planned.read_imported()
+    return planned
+
+
+def _checked_inputs(
+    file: StudyFile, out: Path | None, device: str, jobs: int | None, ray: str | None, force: bool
+) -> tuple[Inputs, list[Path]]:
+    """The study's data and the paths of its plug-ins, if the machine and the report's folder can be used."""
+    check_machine(device, jobs, ray)
+    check_size(file.study)
+    plugins = plugin_paths(resolve_specs(file).values())
+    inputs = load_inputs(file)
+    _destination(file, inputs, out, force)
+    return inputs, plugins
+
+
+def _destination(file: StudyFile, inputs: Inputs, out: Path | None, force: bool) -> Path:
+    return destination(file, inputs.dataset.name if inputs.stands_in_for else None, out, force)
+
+
 def planned_run(study: str | Path, options: Options, device: str) -> Run:
-    """A study's trials, with the learners' parameters checked and nothing trained."""
-    file, device = read_study(study, options), resolve_device(device)
-    planned = Run(file, load_inputs(file), device)
+    """A study's trials, with the learners checked and nothing trained."""
+    file = read_study(study, options)
+    return _checked_run(file, load_inputs(file), resolve_device(device))
+
+
+def _checked_run(file: StudyFile, inputs: Inputs, device: str) -> Run:
+    planned = Run(file, inputs, device)
     with closing(local_pool(file, planned.inputs, device, 1)) as pool:
         planned.check_learners(pool)
     return planned

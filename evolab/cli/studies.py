@@ -32,7 +32,7 @@ def study(
     budget: Annotated[
         str | None, Option(metavar="TIME", help="When --until-decided stops, such as 90s or 1h. [default: 10m]")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Count the trials, and those cached; train nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the study and count its trials; train nothing.")] = False,
     check: Annotated[bool, Option("--check", help="Exit 1 if the report is out of date; train nothing.")] = False,
     device: shared.Device = "auto",
     jobs: shared.Jobs = None,
@@ -51,7 +51,8 @@ def study(
 
         raise Exit(print_check(out or own_folder(read_study(name, options)), name, options))
     if dry_run:
-        _print_plan(lab.planned_run(name, options, device))
+        lab.further_seconds(until_decided, budget, confirm)
+        _print_plan(lab.dry_run(read_study(name, options), out, device, jobs, ray, force))
         return
     asked: dict[str, Any] = {"data": data, "out": out, "only": only, "set": changes or [], "seed": seed, "quick": quick}
     asked |= {"confirm": confirm, "until_decided": until_decided, "budget": budget}

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from inspect import signature
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -145,11 +147,16 @@ class Learner(ClassifierMixin, BaseEstimator):
         if parameter is None:
             raise InputError(f"{type(self).__name__} declares no parameter that could match the {on} of another.")
 
+        @cache
         def planned(value: int) -> Size:
             return clone(self).set_params(**{parameter: value}).planned_size(sample_shape, rows, classes)
 
+        start = self._match_start(parameter)
+        count = attrgetter("parameters" if on == "parameters" else "training_operations")
+        if count(planned(2 * start)) <= count(planned(start)):
+            raise InputError(f"Doubling {parameter} does not raise this learner's {on}, so it cannot match another's.")
         closest = closest_size if on == "parameters" else closest_compute
-        return {parameter: closest(planned, self._match_start(parameter), target)}
+        return {parameter: closest(planned, start, target)}
 
     def shortened(self, share: float, rows: int) -> dict[str, int]:
         """The setting of the declared `budget_parameter` that trains on `rows` samples for this share of the time."""

@@ -176,7 +176,7 @@ def learner(kind: str, /, **parameters: Any) -> Any:
         kind: The name of a built-in learner or of an installed plug-in, or the import path "package.module:Class" of
             a `Learner`, a scikit-learn classifier or a torch module.
         **parameters: The parameters of that learner. A scikit-learn classifier also takes `features`, `size` and
-            `random_state`, and a torch module takes the parameters of "cnn".
+            `random_state`, and a torch module takes the parameters of "cnn" besides its own.
 
     Raises:
         InputError: The learner or the name of a parameter is unknown. Values are checked by `fit`.
@@ -184,6 +184,8 @@ def learner(kind: str, /, **parameters: Any) -> Any:
     maker = _maker(kind)
     if _descends_from(maker, _LEARNER):
         maker.check_contract()
+        if kind == MODULE_TRAINER:  # only the learner knows which arguments its module takes
+            return maker().set_params(**parameters)
         return _make(maker, kind, parameters)
     if _descends_from(maker, _TORCH_MODULE):
         return learner(MODULE_TRAINER, architecture=lookup(kind).path, **parameters)

@@ -10,7 +10,7 @@ import numpy as np
 from evolab.errors import InputError
 from evolab.study.definition.declarations import IMPORTED
 from evolab.study.definition.resolving import blaming, resolve_specs
-from evolab.study.definition.specs import Spec, check_spec
+from evolab.study.definition.specs import Spec, check_for_data, check_spec
 from evolab.study.definition.study_file import StudyFile
 from evolab.study.executors.batching import head_starts
 from evolab.study.executors.extraction import fill_feature_cache
@@ -87,6 +87,7 @@ class Run:
 
     def complete(self, executor: Executor, deadline: float | None = None) -> None:
         """Compute and store the missing trials. Those unfinished at `deadline` fail with OUT_OF_TIME."""
+        self.read_imported()
         self._advance(self._joins())
         if self._fits():
             self.check_learners(executor)
@@ -95,13 +96,17 @@ class Run:
                     self._keep(self.plan.tasks[key], failure)
                 self._advance(self._joins())
             self._fit(executor, self._fits(), deadline)
+        self.read_imported()  # a search may have asked for more
+        self._advance(self._joins())
+        self.failures |= {task.key: OUT_OF_TIME for task in self._fits()}
+
+    def read_imported(self) -> None:
+        """Take the missing trials of imported predictions from their files, or raise `InputError`."""
         imported = importer(self.inputs.trial_data.classes)
         for task in self.missing():
             if task.spec.kind == IMPORTED:
                 with blaming(self.plan.owners[task.key]):
                     self._keep(task, aimed(self.inputs.trial_data, task, imported(task, self.planner.fit_id(task))))
-        self._advance(self._joins())
-        self.failures |= {task.key: OUT_OF_TIME for task in self._fits()}
 
     def _fits(self) -> list[Task]:
         """The missing tasks that need a worker."""
@@ -211,3 +216,4 @@ def _check_specs(data: TrialData, specs: dict[str, Spec]) -> None:
     for name, spec in specs.items():
         with blaming(name):
             check_spec(spec)
+            check_for_data(spec, data.samples.shape[1:], data.labels)

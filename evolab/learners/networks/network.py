@@ -14,7 +14,7 @@ from evolab.devices import DEVICES, resolve_device
 from evolab.errors import InputError
 from evolab.learners.base import Learner, Training, input_table
 from evolab.nets.architectures.blueprint import Blueprint
-from evolab.nets.architectures.by_name import ARCHITECTURES, EXTERNAL, Architecture, check_architecture
+from evolab.nets.architectures.by_name import ARCHITECTURES, EXTERNAL, Architecture, check_architecture, own_arguments
 from evolab.nets.monitor import Monitor
 from evolab.nets.recipes import RECIPES, Recipe
 from evolab.nets.size import Size
@@ -22,6 +22,8 @@ from evolab.parameters import check_choice, check_count, check_flag, check_numbe
 
 if TYPE_CHECKING:
     from torch import nn
+
+FIRST_WIDTH = 32  # where matching starts for a user's module that has no usual width
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -69,7 +71,9 @@ class NetworkLearner(Learner):
     def _match_start(self, parameter: str) -> int:
         if parameter == "epochs":
             return self.snapshots
-        width = self.width or self._declared().width
+        width, own = self.width or self._declared().width, own_arguments(self._architecture())
+        if not width and "width" in own:
+            width = own["width"] if isinstance(own["width"], int) and own["width"] > 0 else FIRST_WIDTH
         if not width:
             raise InputError(
                 f"Architecture {self._architecture()!r} has no width to adjust. Match on 'compute' instead."

@@ -48,6 +48,7 @@ class EvolvedNetwork(Learner):
         features (default 'pixels'): What an MLP reads: "pixels", "pooled" grey pixels, or the name or path of a
             pretrained backbone, which is not evolved. A feature table is used as it is.
         width (default None): The number of base channels of another architecture. None takes the architecture's.
+        arguments (default None): Further arguments for the constructor of your own module, by name.
         size (default None): Larger images are shrunk to this longer side. None chooses as "mlp" or "cnn" does.
         strategy (default 'openai_es'): The name of a built-in strategy, your own subclass of `evolab.evolve.Strategy`,
             or its import path "module:Name".
@@ -102,6 +103,7 @@ class EvolvedNetwork(Learner):
     patience: int | None = None
     restarts: int = 0
     device: str = "auto"
+    arguments: dict[str, Any] | None = None
 
     @property
     def needs_images(self) -> bool:
@@ -116,7 +118,7 @@ class EvolvedNetwork(Learner):
             names = [PERCEPTRON, *ARCHITECTURES, "timm:NAME", "package.module:Class"]
             raise unknown("architecture", self.architecture, names)
         if self.architecture == PERCEPTRON:
-            self._refuse(("width",), "an MLP, whose layers are set by hidden")
+            self._refuse(("width", "arguments"), "an MLP, whose layers are set by hidden")
             if self.hidden is None:
                 check_count("hidden", self.hidden)
         else:
@@ -141,7 +143,7 @@ class EvolvedNetwork(Learner):
     def _model(self) -> Any:
         if self.architecture == PERCEPTRON:
             return MLP(self.features, self.size, hidden=self.hidden, activation=self.activation, device=self.device)
-        return CNN(self.architecture, width=self.width, size=self.size, device=self.device)
+        return CNN(self.architecture, arguments=self.arguments, width=self.width, size=self.size, device=self.device)
 
     def _on_units(self) -> bool:
         return self.strategy == OPENAI_ES and self.unit_noise

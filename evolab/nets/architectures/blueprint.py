@@ -1,6 +1,7 @@
 """What an architecture is built for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Blueprint:
     article_layout: bool = False
     outputs_read_as_logits: bool = False  # even where a user's module ends in a softmax
     depth: int | None = None  # convolutions, where the architecture lets them vary
+    arguments: dict[str, Any] | None = None  # further ones for the constructor of a user's module
 
     @property
     def large(self) -> bool:

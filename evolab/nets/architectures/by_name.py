@@ -1,7 +1,9 @@
 """Architectures by name. Looking one up needs no torch; building one does."""
 
+import pkgutil
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Any
 
 from evolab.errors import InputError, unknown
 from evolab.nets.architectures.blueprint import Blueprint
@@ -35,6 +37,44 @@ ARCHITECTURES = {
 }
 # A network from timm or from a user may read values on the host or draw in Python, which a CUDA graph would not replay.
 EXTERNAL = Architecture(size=224, capturable=False)
+
+
+def is_own_module(name: object) -> bool:
+    """Whether the architecture is the import path of a user's module."""
+    return isinstance(name, str) and ":" in name and not name.startswith("timm:")
+
+
+def own_constructor(path: str) -> Any:
+    """The class or function at the import path of a user's module."""
+    try:
+        constructor = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import architecture {path!r}: {error}. Write it as 'package.module:Class'."
+        ) from error
+    if not callable(constructor):
+        raise InputError(f"Architecture {path!r} must be a class or a function that gives a torch.nn.Module.")
+    return constructor
+
+
+def own_arguments(name: object) -> dict[str, Any]:
+    """The arguments that a user's module names after its channels and classes, each with its default or None."""
+    if not is_own_module(name):
+        return {}
+    further = list(signature(own_constructor(str(name))).parameters.values())[2:]
+    named = [own for own in further if own.kind in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)]
+    return {own.name: None if own.default is Parameter.empty else own.default for own in named}
+
+
+def check_arguments(name: str, arguments: dict[str, Any]) -> None:
+    """Raise `InputError` unless the architecture is a user's module whose constructor takes these `arguments`."""
+    if not is_own_module(name):
+        raise InputError(f"Architecture {name!r} takes no arguments. Only your own module does.")
+    try:
+        signature(own_constructor(name)).bind_partial("channels", "classes", **arguments)
+    except TypeError as error:
+        takes = ", ".join(["channels", "classes", *own_arguments(name)])
+        raise InputError(f"Architecture {name!r} {error}. evolab can give it these: {takes}.") from error
 
 
 def check_architecture(name: object, width: int | None, recipe: str) -> None:

@@ -1,12 +1,13 @@
 """Networks defined elsewhere: timm's by name, and a user's by import path."""
 
-import pkgutil
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
 
 from evolab.errors import InputError, is_out_of_memory, unknown
 from evolab.nets.architectures.blueprint import Blueprint
+from evolab.nets.architectures.by_name import own_constructor
 from evolab.nets.state import seeded
 
 PROBES = 4
@@ -51,8 +52,8 @@ def imported(name: str, blueprint: Blueprint) -> nn.Module:
         )
         with torch.no_grad():
             logits = network.eval()(torch.zeros(2, blueprint.channels, *blueprint.shape))
-    except (RuntimeError, AssertionError, TypeError) as error:
-        if is_out_of_memory(error):
+    except (RuntimeError, AssertionError, TypeError, ValueError) as error:
+        if isinstance(error, InputError) or is_out_of_memory(error):
             raise
         height, width = blueprint.shape
         raise InputError(
@@ -80,13 +81,9 @@ def _from_timm(name: str, blueprint: Blueprint) -> nn.Module:
 
 
 def _own(path: str, blueprint: Blueprint) -> nn.Module:
-    try:
-        factory = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
-            f"Cannot import architecture {path!r}: {error}. Write it as 'package.module:Class'."
-        ) from error
-    network = factory(blueprint.channels, blueprint.classes, **({"width": blueprint.width} if blueprint.width else {}))
+    sizes = {name: value for name, value in (("width", blueprint.width), ("depth", blueprint.depth)) if value}
+    arguments = deepcopy(blueprint.arguments or {})  # a constructor may change a list that it is given
+    network = own_constructor(path)(blueprint.channels, blueprint.classes, **arguments | sizes)
     if not isinstance(network, nn.Module):
         raise InputError(f"Architecture {path!r} must give a torch.nn.Module, not a {type(network).__name__}.")
     return OwnNetwork(network)

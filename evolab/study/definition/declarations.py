@@ -31,8 +31,9 @@ def declared(kind: str, importing: bool = True) -> Declaration:
     elif "evolab.learners.base.Learner" in plugin.bases:
         inherited = UNDECLARED
     elif "forward" in plugin.attributes or any(base.partition(".")[0] in TORCH_LIBRARIES for base in plugin.bases):
-        # The size of a torch module is its own affair.
-        inherited = replace(declaration_of(MODULE_TRAINER), lineup=None, size_parameter=None)
+        inherited = replace(declaration_of(MODULE_TRAINER), lineup=None)
+        if inherited.size_parameter not in plugin.parameters:
+            inherited = replace(inherited, size_parameter=None)
     elif ADAPTED.backbone and ADAPTED.backbone.parameter in plugin.parameters:
         inherited = UNDECLARED  # a classifier that has a parameter of that name gets its value as it is
     else:

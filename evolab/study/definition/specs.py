@@ -1,13 +1,14 @@
 """A learner as plain data, free of its id in the study, and the classifier made from it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evolab.errors import InputError
+from evolab.errors import InputError, UnavailableError
 from evolab.learners.declaration import Declaration
 from evolab.learners.overriding import with_settings
 from evolab.learners.registry import TUNER, declared_by, learner
@@ -65,7 +66,7 @@ def shell(spec: Spec) -> Any:
 
 
 def check_spec(spec: Spec) -> None:
-    """Raise `InputError` if the learner cannot be made or matched. This imports it, but fits nothing."""
+    """Raise `InputError` if the learner cannot be made or matched, whatever the data. This imports it."""
     if spec.kind == IMPORTED:
         return
     if spec.joins:
@@ -81,6 +82,18 @@ def check_spec(spec: Spec) -> None:
             unplanned = part.kind == IMPORTED or part.tune
             if unplanned or not (part.members or getattr(build(part, {}), "planned_size", None)):
                 raise InputError(f"{part.kind} cannot be matched, because its size is not known before it is fitted.")
+
+
+def check_for_data(spec: Spec, shape: tuple[int, ...], labels: np.ndarray) -> None:
+    """Raise `InputError` if the learner cannot be matched or built for samples of `shape`. This fits nothing."""
+    if any(part.kind == IMPORTED for part in spec.walk()):
+        return
+    with suppress(UnavailableError):  # a learner without its pretrained weights is left out, and the others run
+        model = build(spec, {}).set_params(**matched(spec, {}, shape, labels))
+        if len(shape) == 1 and model.needs_images:
+            raise InputError(f"{spec.kind} needs images, but the data is a feature table.")
+        if declared_by(type(model)).size_parameter:
+            model.planned_size(shape, len(labels), len(np.unique(labels)))
 
 
 def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels: np.ndarray) -> dict[str, Any]:
