@@ -13,6 +13,8 @@
         Read class folders, an archive, a sheet, arrays or a named dataset.
     learner(kind, **parameters)
         Make a scikit-learn classifier of images.
+    TrainedModule(module, classes=None, size=None, mean=None, std=None)
+        Use a torch module that you have trained, for example in an ensemble.
     save_model(model, path), load_model(path)
         Store a fitted learner, and read it back.
     evaluate(models, source, ...)
@@ -31,16 +33,18 @@ if TYPE_CHECKING:
     from evolab.data.load import load
     from evolab.errors import InputError
     from evolab.lab import run
+    from evolab.learners.networks.trained_module import TrainedModule
     from evolab.learners.registry import learner
     from evolab.models.archive import load_model, save_model
     from evolab.models.evaluation import evaluate
 
 __version__ = "0.4.0"
-__all__ = ["InputError", "compare", "evaluate", "learner", "load", "load_model", "run", "save_model"]
+__all__ = ["InputError", "TrainedModule", "compare", "evaluate", "learner", "load", "load_model", "run", "save_model"]
 
 # Imported on first use, so that `evolab --help` starts at once.
 _HOMES = {
     "InputError": "errors",
+    "TrainedModule": "learners.networks.trained_module",
     "compare": "autostudy.command",
     "evaluate": "models.evaluation",
     "learner": "learners.registry",

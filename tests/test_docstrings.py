@@ -14,7 +14,7 @@ from evolab.learners.registry import ADAPTER, LEARNERS
 
 DOCUMENTED = [
     *(pkgutil.resolve_name(path) for path in (ADAPTER, *(registration.path for registration in LEARNERS.values()))),
-    *(Learner, Learner.fit, evolab.run, evolab.compare),
+    *(Learner, Learner.fit, evolab.run, evolab.compare, evolab.TrainedModule),
     *(evolab.load, evolab.learner, evolab.save_model, evolab.load_model),
     *(evolve.minimize, evolve.Search, evolve.Settings),
     *(declaration.Declaration, declaration.ResultTable, declaration.Plot, declaration.Axis, declaration.BackboneUse),

@@ -19,6 +19,7 @@ from evolab.devices import resolve_device
 from evolab.errors import InputError
 from evolab.folders import numbered
 from evolab.lab import REPORT_SECONDS, check_machine, final_folder, local_pool, publish
+from evolab.report.advice import parse_latency
 from evolab.report.folder.placement import ADVICE, REPORTS, check_usable, held_record, variant
 from evolab.report.view import Report
 from evolab.study.definition.nones import with_none_words
@@ -40,6 +41,7 @@ def compare(
     a: str | None = None,
     b: str | None = None,
     budget: str | float = "5m",
+    max_latency: str | float | None = None,
     metric: str | None = None,
     out: str | Path | None = None,
     set: Mapping[str, Any] | Sequence[str] = (),
@@ -62,6 +64,8 @@ def compare(
             the same training compute.
         b (default None): The learner that `a` is compared with.
         budget (default '5m'): How long it may take, such as "90s", "1h" or a number of seconds.
+        max_latency (default None): How long predicting one image may take, such as "20ms" or a number of seconds.
+            The report's `advice` then names the best learner within that limit.
         metric (default None): What the learners aim at and are judged by, "accuracy" or "balanced_accuracy". None
             chooses the second if the classes are imbalanced.
         out (default None): The report's folder. None chooses one under reports/.
@@ -79,6 +83,7 @@ def compare(
         InputError: The data or an option cannot be used, or no learner fits the budget.
     """
     start, seconds, names = time.monotonic(), parse_budget(budget), id_list(learners)
+    limit = None if max_latency is None else parse_latency(max_latency)
     if bool(a) != bool(b) or (a and names):
         raise InputError("Give either --learners, or both --a and --b.")
     check_machine(device, jobs)
@@ -115,9 +120,9 @@ def compare(
     folder = final_folder(run, folder, force, [name for name in lineup if name not in draft.study.learners])
     draft.path = folder / draft.path.name
     run.file = draft.file
-    report = publish(run, folder, force)
+    publish(run, folder, force)
     draft.save()
-    return report
+    return Report(folder, limit)
 
 
 def _choose_experiment(draft: Draft, inputs: Inputs, names: list[str], a: str | None, b: str | None) -> None:

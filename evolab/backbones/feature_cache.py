@@ -5,6 +5,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +19,18 @@ from evolab.folders import cache_folder, replacing
 BLOCK = 256  # images between two writes, so an interrupted extraction loses little
 CHECKSUM_BYTES = 32
 DATABASE_ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError)  # the second where a message quotes damaged bytes
+
+CACHING = ContextVar("caching", default=True)
+
+
+@contextmanager
+def without_cache() -> Iterator[None]:
+    """Inside, every image passes through its backbone, as it does in a saved model."""
+    token = CACHING.set(False)
+    try:
+        yield
+    finally:
+        CACHING.reset(token)
 
 
 def cache_path(suffix: str, *key: object) -> Path:

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from evolab.backbones.feature_cache import cache_path, cached_features, read_description, write_description
+from evolab.backbones.feature_cache import CACHING, cache_path, cached_features, read_description, write_description
 from evolab.backbones.precision import bfloat16_allowed
 from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.backbones.weights import local_files, locate_weights
@@ -68,6 +68,8 @@ class BackboneFeatures(BaseEstimator):
             return _loaded(str(self.name), self.size, device, bfloat16, path.name)(images)
 
         path = cache_path(".sqlite", self.digest_, json.dumps(self.config_, sort_keys=True), device, bfloat16)
+        if not CACHING.get():
+            return _loaded(str(self.name), self.size, device, bfloat16, path.name)(np.asarray(samples))
         return np.concatenate([cached_features(path, chunk, self.width_, extract) for chunk in chunks(samples)])
 
     def backbone(self) -> "Backbone":
@@ -126,7 +128,7 @@ def _stamp(file: Path) -> list[Any]:
     return [str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)  # two backbones, each in both precisions
 def _loaded(name: str, size: int | None, device: str, bfloat16: bool, identity: str) -> "Extractor":
     """`identity` changes with the weights, so that a file that was written anew is read anew."""
     from evolab.backbones.backbone import load_backbone

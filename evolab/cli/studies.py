@@ -4,6 +4,8 @@ import re
 import shlex
 from collections import Counter
 from pathlib import Path
+from shutil import get_terminal_size
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -68,6 +70,9 @@ def compare(
     a: Annotated[str | None, Option(metavar="LEARNER", help="Ask if this, such as 5xcnn or cnn+xgboost, ...")] = None,
     b: Annotated[str | None, Option(metavar="LEARNER", help="... beats this, with fair controls.")] = None,
     budget: Annotated[str, Option(metavar="TIME", help="How long it may take, such as 90s or 1h.")] = "5m",
+    max_latency: Annotated[
+        str | None, Option(metavar="TIME", help="Advise the best learner that predicts an image this fast, as 20ms.")
+    ] = None,
     metric: Annotated[
         str | None,
         Option(
@@ -92,6 +97,7 @@ def compare(
         a=a,
         b=b,
         budget=budget,
+        max_latency=max_latency,
         metric=metric,
         out=out,
         set=changes or [],
@@ -105,10 +111,14 @@ def compare(
     saved = str(report.folder / f"{report.results['study']}.toml")
     show(f"Run the same experiment again: {shlex.join(['evolab', 'study', saved, '--out', str(report.folder)])}")
     found = next(iter(report.results["protocols"].values()))
-    if found["beats_baseline"]:
-        fit = ["evolab", "fit", path, "--study", saved, "--learner", found["advised"], "--out", "model.evolab"]
+    advised = found["advised"] if found["beats_baseline"] else None
+    if report.advice:
+        show(report.advice.text)
+        advised = report.advice.learner
+    if advised:
+        fit = ["evolab", "fit", path, "--study", saved, "--learner", advised, "--out", "model.evolab"]
         show(f"Take it home: {shlex.join(fit)}")
-    elif found["advised"]:
+    elif found["advised"] and not report.advice:
         show("No model is worth taking home yet, since the best is not shown to beat guessing. More images may help.")
     raise Exit(not report.complete)
 
@@ -165,10 +175,15 @@ def _print_plan(run: "Run") -> None:
 
 
 def _print_report(report: "Report") -> None:
+    from evolab.report.advice import milliseconds
     from evolab.report.page.terminal import print_summary
     from evolab.report.sections.score_by_cost import PLOT
 
     print_summary(report.results)
+    times = {name: own for protocol in report.latencies.values() for name, own in protocol.items()}
+    if times:
+        each = ", ".join(f"{name} {milliseconds(times[name])}" for name in sorted(times, key=times.__getitem__))
+        show(f"\n{fill(f'Predicting one sample takes: {each}.', get_terminal_size().columns)}")
     show(f"\nReport: {report.folder / 'README.md'}")
     for path in report.results["plots"]:
         if path.endswith(f"/{PLOT}"):

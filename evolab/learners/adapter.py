@@ -12,6 +12,7 @@ from evolab.data.rows import Samples
 from evolab.errors import InputError
 from evolab.learners.base import Learner, Training
 from evolab.learners.features import Features
+from evolab.learners.registry import is_torch_module
 from evolab.parameters import check_count, check_text
 
 
@@ -89,6 +90,11 @@ def as_learner(estimator: Any) -> Learner:
     if isinstance(estimator, Learner):
         estimator.check_contract()
         return clone(estimator)
+    if is_torch_module(estimator):
+        raise InputError(
+            f"{type(estimator).__name__} is a torch module. If it is trained, give the ensemble prefit=True. "
+            "To have it trained, write evolab.learner('package.module:Class')."
+        )
     if not hasattr(estimator, "fit"):
         raise InputError(f"Expected a classifier, such as evolab.learner('cnn'), not {estimator!r}.")
     return Adapter(estimator)

@@ -76,8 +76,9 @@ class Composite(Learner):
         """The weight that a report shows for each voter."""
         return self.weights_
 
-    def _members(self) -> Sequence[Any]:
-        raise NotImplementedError
+    def run_shares(self) -> np.ndarray:
+        """For each voter, the share of the images that it is run on."""
+        return (self.weights_ != 0).astype(float)
 
     def _count(self, fits: list[Fit], results: list[FitResult]) -> None:
         """Set `size_`. Only the voters that have a weight predict, but every fit was trained."""
@@ -88,9 +89,9 @@ class Composite(Learner):
         # With one count unknown the total is too: a partial sum would make the whole look cheap.
         self.size_ = Size(*(sum(each) if all(each) else 0 for each in counts))
 
-    def _fit_voters(self, training: Training) -> list[Any]:
+    def _fit_voters(self, training: Training, members: Sequence[Any]) -> list[Any]:
         """Run all rounds in this process, and assemble them."""
-        members, names = self._members(), self.classes_[training.labels]
+        names = self.classes_[training.labels]
         groups = np.arange(len(names)) if training.groups is None else training.groups
         seeds = replica_seeds(training.seed, [*map(_settings, members)], [isinstance(m, Composite) for m in members])
         rounds = self.plan_rounds(training.labels, groups, training.seed, training.metric)

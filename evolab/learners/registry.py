@@ -109,6 +109,7 @@ LEARNERS = {
     "evolved_ensemble": _own("ensembles.evolved:EvolvedEnsemble", "NSGA-II over loss and cost", _EVOLVED),
 }
 ADAPTER = "evolab.learners.adapter:Adapter"
+TRAINED_MODULE = "evolab.learners.networks.trained_module:TrainedModule"
 # What holds for a plug-in that declares nothing: a `Learner`, and a classifier that the adapter feeds.
 UNDECLARED = Declaration(path_parameters=("path", "backbone"))
 ADAPTED = replace(UNDECLARED, backbone=_FEATURES)
@@ -198,6 +199,11 @@ def learner(kind: str, /, **parameters: Any) -> Any:
     if not (hasattr(classifier, "fit") and (hasattr(classifier, "predict") or hasattr(classifier, "predict_proba"))):
         raise InputError(f"{kind!r} is neither a scikit-learn classifier nor a torch module.")
     return pkgutil.resolve_name(ADAPTER)(classifier, **own)
+
+
+def is_torch_module(value: object) -> bool:
+    """Whether `value` is an instance of torch.nn.Module. This does not import torch."""
+    return _descends_from(type(value), _TORCH_MODULE)
 
 
 def _maker(kind: str) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -74,3 +75,35 @@ def with_priors(classifier: nn.Module, learner: object) -> nn.Module:
     """`classifier` in eval mode, deciding as the fitted `learner` does."""
     priors = getattr(learner, "priors_", None)
     return (classifier if priors is None else Divided(classifier, priors)).eval()
+
+
+class Normalise(nn.Module):
+    """Subtracts `mean` from (N, C, H, W) and divides by `std`. Each is one number, or one for each channel."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: ArrayLike, std: ArrayLike) -> None:
+        super().__init__()
+        for name, value in (("mean", mean), ("std", std)):
+            self.register_buffer(name, torch.from_numpy(np.array(value, np.float32)).view(1, -1, 1, 1))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The scaled pixels. Three means spread grey over three channels."""
+        return (inputs - self.mean) / self.std
+
+
+class Spread(nn.Module):
+    """Puts logits into the `columns` of a wider table, in which the other `classes` have no chance."""
+
+    sources: Tensor
+
+    def __init__(self, columns: np.ndarray, classes: int) -> None:
+        super().__init__()
+        sources = np.full(classes, len(columns))
+        sources[columns] = np.arange(len(columns))
+        self.register_buffer("sources", torch.from_numpy(sources))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        """The logits (N, classes)."""
+        return functional.pad(logits, (0, 1), value=-torch.inf)[:, self.sources]

@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import safetensors.numpy
 
 from evolab.errors import InputError
 from evolab.evolve.parts import PARTS, is_users, path_of
-from evolab.learners.registry import ADAPTER, LEARNERS
+from evolab.learners.registry import ADAPTER, LEARNERS, TRAINED_MODULE, is_torch_module
 from evolab.learners.trees.nodes import TreeNodes
 from evolab.learners.trees.xgboost_import import import_xgboost
 from evolab.models.libraries import installed_version
@@ -32,6 +33,7 @@ CLASSES = {
     for path in (
         *(entry.path for entry in LEARNERS.values()),
         ADAPTER,
+        TRAINED_MODULE,
         "evolab.learners.features:Features",
         "evolab.backbones.frozen:BackboneFeatures",
     )
@@ -76,10 +78,19 @@ class Encoder:
         if type(value).__module__ == "xgboost.core":
             self._depends_on("xgboost")
             return {"xgboost": self._file("ubj", bytes(value.save_raw("ubj")))}
+        if is_torch_module(value):
+            from evolab.models.module_parts import taken_apart
+
+            frame, arrays = taken_apart(value)
+            self._depends_on("torch")
+            return {"module": self._foreign(frame), "tensors": self.encode(arrays)}
+        return {"skops": self._foreign(value)}
+
+    def _foreign(self, value: Any) -> str:
         import skops.io
 
         self._depends_on("scikit-learn", "skops")
-        return {"skops": self._file("skops", skops.io.dumps(value))}
+        return self._file("skops", skops.io.dumps(value))
 
     def _depends_on(self, *libraries: str) -> None:
         self.libraries |= {library: installed_version(library) for library in libraries}
@@ -145,6 +156,10 @@ class Decoder:
                 return import_xgboost().Booster(model_file=bytearray(self._read(name)))
             case {"skops": name}:
                 return self._foreign(self._read(name))
+            case {"module": name, "tensors": arrays}:
+                from evolab.models.module_parts import is_plain_layer, put_together
+
+                return put_together(self._foreign(self._read(name), is_plain_layer), self.decode(arrays))
             case {"class": name, "parameters": parameters, "fitted": fitted}:
                 return self._estimator(name, self.decode(parameters), self.decode(fitted))
         return value
@@ -162,12 +177,14 @@ class Decoder:
             estimator.trees_.check(math.prod(estimator.features_.shape_), len(estimator.classes_))
         return estimator
 
-    def _foreign(self, content: bytes) -> Any:
+    def _foreign(self, content: bytes, harmless: Callable[[str], bool] = lambda _: False) -> Any:
         import skops.io
 
         content = _with_present_modules(content)
         types = skops.io.get_untrusted_types(data=content)
-        self._require_trust([name for name in types if name not in (TREE, f"{Size.__module__}.Size")])
+        self._require_trust(
+            [name for name in filterfalse(harmless, types) if name not in (TREE, f"{Size.__module__}.Size")]
+        )
         loaded = skops.io.loads(content, trusted=types)
         _check_trees(loaded, set())
         return loaded

@@ -7,8 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from evolab.report.advice import Advice, advise
+from evolab.report.analysis import analyse
+from evolab.report.folder.cost import read_latencies
 from evolab.report.folder.placement import INCOMPLETE
-from evolab.report.record import README, read_results
+from evolab.report.record import README, read_evidence, read_results
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,23 @@ class Report:
 
     Parameters:
         folder: The `Path` of the folder that holds README.md, results.json, the plots and the predictions.
+        max_latency (default None): The seconds within which `advice` must predict one sample.
     """
 
     folder: Path
+    max_latency: float | None = None
+
+    @property
+    def latencies(self) -> dict[str, dict[str, float]]:
+        """The measured seconds to predict one sample, by protocol and learner. They vary between runs."""
+        return read_latencies(self.folder)
+
+    @cached_property
+    def advice(self) -> Advice | None:
+        """The `learner` to use within `max_latency`, its `loss` against the best, and both as `text`; or None."""
+        if self.max_latency is None:
+            return None
+        return advise(analyse(read_evidence(self.folder)), self.latencies, self.max_latency)
 
     @cached_property
     def results(self) -> dict[str, Any]:

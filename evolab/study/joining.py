@@ -103,7 +103,9 @@ def run_join(data: TrialData, join: Join, trials: Mapping[str, Trial]) -> Trial:
         if members:
             tables = {"members": member_table(composite, votes, lambda own: score_of(own, truth, join.metric))}
         tables = tables | composite.tables_
-    return Trial(probabilities, astuple(composite.size_), tables, seconds=seconds, members=members)
+    times = [share * voter.latency for share, voter in zip(composite.run_shares(), voters, strict=True) if share]
+    latency = float(sum(times)) if all(times) else 0.0  # a partial sum would make the whole look quick
+    return Trial(probabilities, astuple(composite.size_), tables, seconds=seconds, members=members, latency=latency)
 
 
 def _trials_in(task: Task) -> int:

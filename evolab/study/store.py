@@ -39,7 +39,11 @@ class Store:
 
     def put(self, key: str, trial: Trial) -> None:
         """Store a trial, and delete the checkpoint that it no longer needs."""
-        facts = {name: getattr(trial, name) for name in ("size", "tables", "seconds", "peak_bytes", "problem")}
+        facts = {
+            name: value
+            for name, value in vars(trial).items()
+            if name not in ("probabilities", "activations", "members")
+        }
         encoded = np.frombuffer(json.dumps(facts, default=lambda value: value.tolist()).encode(), np.uint8)
         arrays = trial.activations | {MEMBERS + name: array for name, array in trial.members.items()}
         with replacing(self._path(key)) as scratch:

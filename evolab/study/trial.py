@@ -1,7 +1,7 @@
 """A trial: one learner, fitted on one split with one seed."""
 
 import sys
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,8 @@ class Trial:
     peak_bytes: int = 0
     problem: str = ""  # why a task that may fail has no predictions
     members: dict[str, np.ndarray] = field(default_factory=dict)  # of an ensemble; see `member_arrays`
+    latency: float = 0.0  # the seconds to predict one image; 0 if that was not measured
+    extraction: dict[str, float] = field(default_factory=dict)  # seconds an image, by backbone that it read cached
 
 
 def lost_trial(problem: str, seconds: float) -> Trial:
@@ -85,6 +87,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
     """Fit the task's learner on its training rows, and predict its test rows."""
     from evolab.learners.base import on_all_classes
     from evolab.nets.monitor import Monitor
+    from evolab.study.latency import extraction_seconds, latency
 
     labels = data.labels[task.train]
     columns = np.unique(labels)
@@ -124,7 +127,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
     if getattr(model, "snapshots", 1) > 1 and hasattr(model, "snapshot_probabilities"):
         votes = model.snapshot_probabilities(take(data.samples, task.test))
         members = snapshot_arrays(np.stack([on_all_classes(vote, columns, data.classes) for vote in votes]))
-    return Trial(
+    trial = Trial(
         on_all_classes(probabilities, columns, data.classes),
         tuple(int(count) for count in astuple(model.size_)),
         tables if task.watched else {},
@@ -133,6 +136,10 @@ def run_task(data: TrialData, task: Task) -> Trial:
         _peak_bytes(),
         members=members,
     )
+    if task.may_fail:  # a candidate of a search predicts no new images
+        return trial
+    extraction = extraction_seconds(data, task) if data.samples.ndim == 4 else {}
+    return replace(trial, latency=latency(model, data, task), extraction=extraction)
 
 
 def _peak_bytes() -> int:

@@ -1,6 +1,7 @@
 """What all ensembles share. One needs a single round of fits (`plan`), from which it `learn`s its weights."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,8 @@ from evolab.data.rows import Samples
 from evolab.errors import InputError
 from evolab.learners.base import Training
 from evolab.learners.composite import NO_ROWS, Composite, Fit, FitResult, Rounds, check_inner_splits, inner_splits
+from evolab.learners.networks.trained_module import TrainedModule
+from evolab.learners.registry import is_torch_module
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,9 @@ class Ensemble(Composite):
         self.learn(HeldOutPredictions(held_out, labels[seen], operations, seed, metric))
         self._count(fits, results)
 
-    def _members(self) -> Sequence[Any]:
-        return self.members
-
     def _fit(self, training: Training) -> None:
-        if self.prefit:
-            self._check_prefit()
-        voters = self._fit_voters(training)
+        members = [self._as_prefit(model, training) for model in self.members] if self.prefit else self.members
+        voters = self._fit_voters(training, members)
         self.members_: list[Any] = [m if weight else None for m, weight in zip(voters, self.weights_, strict=True)]
 
     def _predict_proba(self, samples: Samples) -> np.ndarray:
@@ -89,11 +88,16 @@ class Ensemble(Composite):
         """Members that were fitted here have divided by their own. Those given fitted have not seen these rows."""
         return fitted_priors(self._predict_proba(training.samples), training.labels) if self.prefit else None
 
-    def _check_prefit(self) -> None:
-        for model in self.members:
-            check_is_fitted(model)
-            if extra := set(model.classes_.tolist()) - set(self.classes_.tolist()):
-                raise InputError(f"A fitted member knows classes that these labels lack: {sorted(extra)}.")
+    def _as_prefit(self, model: Any, training: Training) -> Any:
+        """The checked member. A trained torch module is checked on these rows, and learns nothing from them."""
+        if is_torch_module(model):
+            model = TrainedModule(model)
+        if isinstance(model, TrainedModule) and not hasattr(model, "classes_"):
+            return copy(model).fit(training.samples, self.classes_[training.labels])
+        check_is_fitted(model)
+        if extra := set(model.classes_.tolist()) - set(self.classes_.tolist()):
+            raise InputError(f"A fitted member knows classes that these labels lack: {sorted(extra)}.")
+        return model
 
     def __sklearn_clone__(self) -> Self:
         """Cloning would unfit members that were given fitted."""

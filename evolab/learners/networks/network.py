@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 FIRST_WIDTH = 32  # where matching starts for a user's module that has no usual width
+# Fitted attributes hold plain data only, so the networks that were built from them are kept here.
+_ready: "WeakKeyDictionary[NetworkLearner, tuple[list, str, list]]" = WeakKeyDictionary()
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -127,9 +130,18 @@ class NetworkLearner(Learner):
         from evolab.nets.inference import probabilities
 
         device, shape = resolve_device(self.device), self._fitted_blueprint().shape
-        networks = self._predictors(device)
+        networks = self._ready_predictors(device)
         parts = [probabilities(networks, resize(chunk, shape), device, self.flip_average) for chunk in chunks(samples)]
         return np.concatenate(parts)
+
+    def _ready_predictors(self, device: str) -> list:
+        """Building a network takes longer than predicting an image, so it is kept while nothing changes."""
+        settings = repr((device, self.get_params(deep=False)))
+        weights, built_for, predictors = _ready.get(self, (None, "", []))
+        if weights is not self.weights_ or built_for != settings:
+            predictors = self._predictors(device)
+            _ready[self] = self.weights_, settings, predictors
+        return predictors
 
     def _predictors(self, device: str) -> list:
         return self._fitted_networks(device)

@@ -6,7 +6,6 @@ parents and members come from forward selection, as in neural ensemble search (Z
 
 import random
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, islice
 from typing import Any
@@ -133,11 +132,8 @@ class Tuned(Composite):
         self.weights_ = np.full(self.ensemble, 1 / self.ensemble)
         self._count(fits, results)
 
-    def _members(self) -> Sequence[Any]:
-        return [self.learner]
-
     def _fit(self, training: Training) -> None:
-        members = self._fit_voters(training)
+        members = self._fit_voters(training, [self.learner])
         self.best_estimator_ = members[0]
         if len(members) > 1:
             # Each member has divided by its own priors, so the vote is not told the metric.

@@ -35,12 +35,13 @@ class OwnNetwork(nn.Module):
         buffers = [buffer.clone() for buffer in self.buffers()]
         with torch.no_grad(), seeded(0):
             inputs = torch.rand(PROBES, blueprint.channels, *blueprint.shape)
-            self.softmax_modes = {mode for mode in (True, False) if _are_probabilities(self.train(mode)(inputs))}
+            self.softmax_modes = {mode for mode in (True, False) if are_probabilities(self.train(mode)(inputs))}
             for buffer, before in zip(self.buffers(), buffers, strict=True):
                 buffer.copy_(before)  # the probes must not count in a batch norm's statistics
 
 
-def _are_probabilities(outputs: Tensor) -> bool:
+def are_probabilities(outputs: Tensor) -> bool:
+    """Whether each row of `outputs` could have come from a softmax."""
     return bool((outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-4).all())
 
 

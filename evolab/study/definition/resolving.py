@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, TypeGuard
 
 from evolab.errors import InputError, unknown
-from evolab.learners.declaration import Declaration
+from evolab.learners.declaration import Declaration, holds
 from evolab.learners.registry import LEARNERS
 from evolab.learners.result_tables import SEARCH
 from evolab.stats.metrics import SEARCH_LOSS
@@ -70,6 +70,15 @@ def backbones(
     tried = space.get(use.parameter) if isinstance(space, dict) else None
     names = tried if isinstance(tried, list) else [parameters.get(use.parameter, use.default)]
     return [name for name in names if _named(name)]
+
+
+def cached_backbones(spec: Spec) -> list[tuple[str, Any]]:
+    """The backbone and the side of its input, if the learner reads cached features."""
+    use = declared(spec.kind).backbone
+    parameters = {name: None if value in NONE_WORDS else value for name, value in spec.parameters.items()}
+    if use is None or not holds(use.cached, parameters):
+        return []
+    return [(name, parameters.get(use.side_parameter)) for name in backbones(spec.kind, spec.parameters)]
 
 
 def _check_against(declaration: Declaration, table: LearnerTable) -> None:

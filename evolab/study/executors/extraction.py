@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 
 from evolab.data.rows import take
-from evolab.learners.declaration import holds
-from evolab.study.definition.declarations import declared
-from evolab.study.definition.nones import NONE_WORDS
-from evolab.study.definition.resolving import backbones
-from evolab.study.definition.specs import Spec
+from evolab.study.definition.resolving import cached_backbones
 from evolab.study.executors.clock import working_time
 from evolab.study.executors.jobs import Executor, Failure, Job
 from evolab.study.progress import Progress
@@ -25,7 +21,7 @@ def fill_feature_cache(
     """Returns, by key, the failure of each task whose backbone failed."""
     users: dict[tuple[str, Any], list[Task]] = {}
     for alike in by_spec(tasks):
-        for features in _cached_features(alike[0].spec):
+        for features in cached_backbones(alike[0].spec):
             users.setdefault(features, []).extend(alike)
     failures: dict[str, Failure] = {}
     for (name, size), readers in users.items():
@@ -39,15 +35,6 @@ def fill_feature_cache(
                     break
                 progress.advance(name, answer)
     return failures
-
-
-def _cached_features(spec: Spec) -> list[tuple[str, Any]]:
-    """The backbone and the side of its input, if the learner reads cached features."""
-    use = declared(spec.kind).backbone
-    parameters = {name: None if value in NONE_WORDS else value for name, value in spec.parameters.items()}
-    if use is None or not holds(use.cached, parameters):
-        return []
-    return [(name, parameters.get(use.side_parameter)) for name in backbones(spec.kind, spec.parameters)]
 
 
 def extract_features(data: TrialData, shard: tuple[str, int | None, str, np.ndarray]) -> float:

@@ -20,6 +20,7 @@ BYSTANDERS = PLUMBING | {
     "evolab.learners.registry",
     "evolab.study.definition.declarations",
     "evolab.study.executors.clock",
+    "evolab.study.latency",
 }
 BACKBONE_MODULES = frozenset({"evolab.backbones.frozen"})
 
