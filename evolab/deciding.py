@@ -47,7 +47,9 @@ def parse_budget(budget: str | float) -> float:
         raise InputError(f"Cannot read the budget {budget!r}. Write it as 90s, 5m or 1h.")
     seconds = float(match[1]) * UNITS[(match[2] or "s")[0]]
     if seconds < 15:
-        raise InputError(f"A budget of {seconds:g} s is too short to start the workers. Give at least 15s, or say 5m.")
+        raise InputError(
+            f"A budget of {seconds:g} s is too short to load the libraries and train. Give at least 15s, or say 5m."
+        )
     return seconds
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -17,16 +17,18 @@ from evolab.backbones.feature_cache import CACHING, cache_path, cached_features,
 from evolab.backbones.precision import bfloat16_allowed
 from evolab.backbones.pretraining import DEFAULT_BACKBONE
 from evolab.backbones.weights import local_files, locate_weights
-from evolab.data.rows import Samples, chunks
+from evolab.data.rows import Samples
 from evolab.devices import resolve_device
 from evolab.errors import InputError
 from evolab.nets.size import Size
+from evolab.progress_bar import advance, stage
 
 if TYPE_CHECKING:
     from torch import nn
 
     from evolab.backbones.backbone import Backbone, Extractor
 
+PIECE = 64  # images between two signs of progress, and a whole batch on a GPU
 # Fitted attributes hold plain data only, so the networks built from embedded weights are kept here.
 _embedded: "WeakKeyDictionary[BackboneFeatures, Extractor]" = WeakKeyDictionary()
 
@@ -55,13 +57,21 @@ class BackboneFeatures(BaseEstimator):
 
     def transform(self, samples: Samples) -> np.ndarray:
         """The features of the images, from the cache as far as it holds them."""
+        features_of, parts = self._reader(), []
+        with stage("images", len(samples)):
+            for at in range(0, len(samples), PIECE):
+                parts.append(features_of(np.asarray(samples[at : at + PIECE])))
+                advance(len(parts[-1]))
+        return np.concatenate(parts)
+
+    def _reader(self) -> Callable[[np.ndarray], np.ndarray]:
         device = resolve_device(self.device)
         bfloat16 = bfloat16_allowed() and has_bfloat16(device)
         if self.weights_ is not None:
             # These weights may be fine-tuned, or come from someone else's model file: they stay out of the cache.
             if self not in _embedded or (_embedded[self].device, _embedded[self].bfloat16) != (device, bfloat16):
                 _embedded[self] = _extractor(self.backbone(), device, bfloat16)
-            return np.concatenate([_embedded[self](chunk) for chunk in chunks(samples)])
+            return _embedded[self]
 
         def extract(images: np.ndarray) -> np.ndarray:
             self._check_unchanged()
@@ -69,8 +79,8 @@ class BackboneFeatures(BaseEstimator):
 
         path = cache_path(".sqlite", self.digest_, json.dumps(self.config_, sort_keys=True), device, bfloat16)
         if not CACHING.get():
-            return _loaded(str(self.name), self.size, device, bfloat16, path.name)(np.asarray(samples))
-        return np.concatenate([cached_features(path, chunk, self.width_, extract) for chunk in chunks(samples)])
+            return _loaded(str(self.name), self.size, device, bfloat16, path.name)
+        return lambda images: cached_features(path, images, self.width_, extract)
 
     def backbone(self) -> "Backbone":
         """A new copy of the network, in float32 on the CPU."""

@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +24,9 @@ def fit(
     learner: Annotated[str, Option(metavar="ID", help="Such as transfer or 5xcnn, or an id in --study.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")],
     study: Annotated[str | None, Option(metavar="NAME|FILE", help="Take the settings from this study.")] = None,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="Shorten the training so that it ends in this time, such as 5m.")
+    ] = None,
     changes: shared.Set = None,
     seed: shared.Seed = None,
     device: shared.Device = "auto",
@@ -30,8 +34,10 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit one learner on all the training data and save it."""
+    start = time.monotonic()
     from evolab.autostudy.lineups import Lineup, add_learner
     from evolab.data.load import load
+    from evolab.deciding import parse_budget
     from evolab.models.fitting import fit_and_save
     from evolab.study.definition.options import Options, override_list
     from evolab.study.definition.schema import Data, Study
@@ -39,6 +45,7 @@ def fit(
     from evolab.study.definition.tabulating import study_table
 
     check_free(out, force)
+    seconds = None if budget is None else parse_budget(budget)
     # A study may have thinned the data to save time; the model gets all of it.
     data = {"data": {"per_class": None, "test_per_class": None} | reading}
     options = Options(path, set=override_list(data) + (changes or []), seed=seed)
@@ -50,7 +57,7 @@ def fit(
         learner = add_learner(lineup, learner, images=load(path, **reading).images.ndim == 4)
         file = study_from(study_table(Study(Data(path), lineup)), Path("fit.toml"), options)
     with writing(out, force) as scratch:
-        fit_and_save(file, learner, scratch, device)
+        fit_and_save(file, learner, scratch, device, (seconds, start + seconds) if seconds else None)
     show(f"Saved {out}. Label new samples with: evolab predict {shlex.quote(str(out))} PATH --out labels.csv")
 
 

@@ -19,6 +19,7 @@ from evolab.learners.overriding import with_settings
 from evolab.learners.seeds import replica_seeds
 from evolab.nets.size import Size
 from evolab.parameters import check_count, check_number
+from evolab.progress_bar import advance, stage
 
 NO_ROWS = np.empty(0, np.int64)
 
@@ -63,6 +64,10 @@ class Composite(Learner):
     def most_fits(self) -> int:
         """How many fits all of its rounds can hold, where there is more than one round."""
         return 0
+
+    def workload(self, labels: np.ndarray, groups: np.ndarray) -> list[tuple[Any, dict[str, Any], float]]:
+        """The learners that it fits, each with its overrides and about how many whole fits on all rows that makes."""
+        raise NotImplementedError
 
     def assemble(self, fits: list[Fit], results: list[FitResult], labels: np.ndarray, seed: int, metric: str) -> None:
         """Set `weights_`, with one weight for each voter, and `size_`, from the fits of all rounds."""
@@ -109,17 +114,21 @@ class Composite(Learner):
 
         fits: list[Fit] = []
         results: list[FitResult] = []
-        latest: list[Fit] = []
-        while not voters:
-            latest = rounds.send(results[-len(latest) :]) if latest else next(rounds)
-            fits += latest
-            for fit in latest:
-                try:
-                    results.append(result_of(fit, watched=fit.votes and len(latest) == 1))
-                except Exception as error:
-                    if not fit.may_fail:
-                        raise
-                    results.append(FitResult(NO_ROWS, Size(), problem_of(error)))
+        latest = next(rounds)
+        with stage("fits", self.most_fits() or len(latest)):
+            while True:
+                fits += latest
+                for fit in latest:
+                    try:
+                        results.append(result_of(fit, watched=fit.votes and len(latest) == 1))
+                    except Exception as error:
+                        if not fit.may_fail:
+                            raise
+                        results.append(FitResult(NO_ROWS, Size(), problem_of(error)))
+                    advance()
+                if voters:
+                    break
+                latest = rounds.send(results[-len(latest) :])
         self.assemble(fits, results, training.labels, training.seed, training.metric)
         return voters
 

@@ -49,6 +49,8 @@ class Features(BaseEstimator):
 
     def transform(self, samples: Samples) -> np.ndarray:
         """The float32 table (N, F) of the samples."""
+        if self.backbone_ is not None:
+            return self.backbone_.transform(samples)
         table = np.empty((len(samples), int(np.prod(self.shape_))), np.float32)
         return filled(table, samples, lambda chunk: self._shaped(chunk).reshape(len(chunk), -1))
 

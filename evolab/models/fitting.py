@@ -13,17 +13,24 @@ from evolab.data.rows import take
 from evolab.devices import resolve_device
 from evolab.errors import InputError, unknown
 from evolab.models.archive import Saved, read_saved, write_saved
+from evolab.models.rehearsal import Rehearsal
 from evolab.models.training_record import TrainingRecord
+from evolab.progress_bar import reporting
 from evolab.study.definition.declarations import IMPORTED
-from evolab.study.definition.resolving import blaming, resolve_specs
-from evolab.study.definition.specs import build, check_spec, matched
+from evolab.study.definition.resolving import blaming, cached_backbones, resolve_specs
+from evolab.study.definition.specs import Spec, build, check_for_data, check_spec, matched
 from evolab.study.definition.study_file import StudyFile
 from evolab.study.inputs import load_inputs, name_skipped
 from evolab.study.progress import say
 
 
-def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
-    """Fit the study's `learner` on all rows outside the data's own test split, and write the model to `out`."""
+def fit_and_save(
+    file: StudyFile, learner: str, out: Path, device: str, budget: tuple[float, float] | None = None
+) -> None:
+    """Fit the study's `learner` on all rows outside the data's own test split, and write the model to `out`.
+
+    `budget` is the seconds that the whole command may take, and its deadline by time.monotonic.
+    """
     specs = resolve_specs(file)
     if learner not in specs:
         raise unknown(f"learner of {file.name}", learner, specs)
@@ -36,6 +43,8 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     dataset, data = inputs.dataset, inputs.trial_data
     rows = np.flatnonzero(dataset.split != "test") if dataset.split is not None else np.arange(len(dataset.labels))
     defaults = {"device": resolve_device(device)}
+    with blaming(learner):
+        check_for_data(spec, data.samples.shape[1:], data.labels[rows])
     settings = matched(spec, defaults, data.samples.shape[1:], data.labels[rows])
     model = build(spec, defaults).set_params(random_state=file.study.seed, **settings)
     unused = "; the test split stays unused" if len(rows) < len(dataset.labels) else ""
@@ -43,10 +52,12 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     say(f"Fitting {learner} on {len(rows):,} samples{unused}.")
     if metric != "accuracy":
         say("It aims at balanced accuracy, so every class counts the same. `--set metric=accuracy` changes that.")
+    samples, labels, groups = take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows)
     try:
-        model.fit(
-            take(data.samples, rows), np.array(dataset.classes)[data.labels[rows]], data.groups(rows), metric=metric
-        )
+        if budget:
+            _keep_budget(Rehearsal(samples, labels, groups, metric, *budget), spec, model, defaults["device"])
+        with reporting(f"Fitting {learner}"):
+            model.fit(samples, labels, groups, metric=metric)
         tried = model.predict_proba(take(data.samples, rows[:8]))
     except ValueError as error:  # scikit-learn's way of refusing data or a setting
         raise InputError(f"{learner}: {error}") from error
@@ -56,6 +67,22 @@ def fit_and_save(file: StudyFile, learner: str, out: Path, device: str) -> None:
     grouping = {key: value for key, value in named.items() if value}
     form = Form(data.samples.shape[1:], dataset.columns, dataset.pixel_range)
     write_saved(Saved(model, form, TrainingRecord.of_rows(dataset, rows, inputs.by_subject, grouping)), out)
+
+
+def _keep_budget(rehearsal: Rehearsal, spec: Spec, model: Any, device: str) -> None:
+    with reporting("Preparing and timing the fit"):
+        if rehearsal.samples.ndim == 4:
+            for backbone, size in dict.fromkeys(own for part in _fitted(spec) for own in cached_backbones(part)):
+                rehearsal.extract(backbone, size, device)
+        cuts = rehearsal.shorten(model)
+    if cuts:
+        say(f"The budget allows {' and '.join(cuts)}. The training runs its whole schedule in that shorter length.")
+    else:
+        say("The budget allows the whole training.")
+
+
+def _fitted(spec: Spec) -> list[Spec]:
+    return [spec, *(part for member in spec.members for part in _fitted(member))]
 
 
 def predictions(model_path: Path, source: str, trust: Sequence[str], exclude: Sequence[str] = ()) -> list[list[Any]]:

@@ -18,6 +18,7 @@ from evolab.nets.monitor import Monitor
 from evolab.nets.recipes import Recipe
 from evolab.nets.state import Weights, placed, repeatable, seeded, weights_of
 from evolab.nets.step import Objective, Step, cross_entropy
+from evolab.progress_bar import advance, stage
 from evolab.replay import repays, stepper
 
 MOST_WATCHED_EPOCHS = 30
@@ -72,7 +73,7 @@ def train(
     watched = watched_epochs(recipe.epochs, len(samples), len(monitor.samples)) if monitor else set()
     take = stepper(device, capturable and repays(batches.rates.numel()))
 
-    with repeatable(device), torch.enable_grad():
+    with repeatable(device), torch.enable_grad(), stage("epochs", recipe.epochs):
         for epoch in range(len(log.rows) + 1, recipe.epochs + 1):
             start = time.perf_counter()
             # Each epoch has random streams of its own, so neither watching nor resuming can shift them.
@@ -82,6 +83,7 @@ def train(
             with seeded(int(random.integers(2**63)), device):
                 for batch in batches.epoch(epoch - 1, random):
                     take(step, *batch)
+                    advance(1 / batches.shape[0])
             loss, accuracy = (total / math.prod(batches.shape) for total in step.totals.tolist())
             row: dict = {"epoch": epoch, "train_loss": loss, "train_accuracy": accuracy}
             row["seconds"] = time.perf_counter() - start

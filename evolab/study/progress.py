@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from statistics import mean
 
 from evolab.errors import for_terminal
-
-LOG_INTERVAL = 20  # seconds between lines where the output is not a terminal
+from evolab.progress_bar import LOG_INTERVAL, clock_time
 
 
 def say(message: str) -> None:
@@ -61,5 +60,4 @@ class Progress:
             return line
         known = {owner: mean(seconds) for owner, seconds in self._seconds.items()}
         work = sum(count * known.get(owner, mean(known.values())) for owner, count in self._left.items())
-        minutes, seconds = divmod(round(work / self._slots), 60)
-        return f"{line}, about {minutes}:{seconds:02} left"
+        return f"{line}, about {clock_time(work / self._slots)} left"

@@ -64,6 +64,11 @@ class Ensemble(Composite):
         """The whole `plan` at once."""
         yield self.plan(labels, groups, seed)
 
+    def workload(self, labels: np.ndarray, groups: np.ndarray) -> list[tuple[Any, dict[str, Any], float]]:
+        """Each fit of the `plan`, counted by its share of the rows."""
+        fits = self.plan(np.unique(labels, return_inverse=True)[1], groups, 0)
+        return [(self.members[fit.member], fit.overrides, len(fit.rows) / len(labels)) for fit in fits]
+
     def assemble(self, fits: list[Fit], results: list[FitResult], labels: np.ndarray, seed: int, metric: str) -> None:
         """Learn the weights from the fits' predictions of held-out rows."""
         operations = np.array([result.size.operations for fit, result in zip(fits, results, strict=True) if fit.votes])

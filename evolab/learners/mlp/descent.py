@@ -12,6 +12,7 @@ from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
 from evolab.learners.mlp.perceptron import Descent, GramDescent, Perceptron
 from evolab.nets.checkpoint import Checkpoint
 from evolab.nets.monitor import Monitor
+from evolab.progress_bar import advance, stage
 from evolab.replay import repays, stepper
 
 CURVE_POINTS = 40
@@ -87,14 +88,16 @@ def descend(
 
     every = -(-steps // CURVE_POINTS)
     take, full_step = stepper(inputs.device, repays(steps)), partial(descent.step, *first)
-    while done < steps:
-        if batches.full:
-            take(full_step)
-        else:
-            take(descent.step, *batch(batches[done]))
-        done += 1
-        if done % every == 0 or done == steps:
-            curve.record(done)
-        checkpoint.offer("descent", state)
+    with stage("steps", steps):
+        while done < steps:
+            if batches.full:
+                take(full_step)
+            else:
+                take(descent.step, *batch(batches[done]))
+            done += 1
+            if done % every == 0 or done == steps:
+                curve.record(done)
+            checkpoint.offer("descent", state)
+            advance()
     descent.finish()
     return curve.table()

@@ -15,6 +15,7 @@ from evolab.learners.mlp.feature_rows import FeatureRows, RowSampler
 from evolab.learners.mlp.perceptron import Perceptron
 from evolab.machine import process_memory
 from evolab.nets.checkpoint import Checkpoint, Tensors, as_arrays
+from evolab.progress_bar import advance, stage
 
 BATCHED_GENES = 2**22  # in a run's whole population; a larger one keeps a GPU busy by itself
 
@@ -107,9 +108,18 @@ class WeightSearch:
             search = self.opened(self.loss, [self.seed])
             if "search" in checkpoint.parts:
                 search.restore(checkpoint.parts.pop("search"))
-            if self.settings.strategy_class().resumable():
-                search.callback = lambda search: checkpoint.offer("search", search.state)
-            checkpoint.parts["found"] = _found(search.run().result(), 0)
+            resumable, counted = self.settings.strategy_class().resumable(), 0
+
+            def note(search: Search) -> None:
+                nonlocal counted
+                if resumable:
+                    checkpoint.offer("search", search.state)
+                advance(search.generation - counted)
+                counted = search.generation
+
+            search.callback = note
+            with stage("generations", self.generations):
+                checkpoint.parts["found"] = _found(search.run().result(), 0)
         found = checkpoint.parts["found"]
         layers = found["best"].split([weight.numel() for weight in self.weights])
         for weight, genes, scale in zip(self.weights, layers, self.scales, strict=True):

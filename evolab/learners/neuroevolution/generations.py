@@ -13,6 +13,7 @@ from evolab.learners.neuroevolution.evolvers import Evolver
 from evolab.learners.neuroevolution.fitness import Fitness, errors, log_losses
 from evolab.nets.checkpoint import Checkpoint, Tensors
 from evolab.nets.monitor import Monitor
+from evolab.progress_bar import advance, stage
 
 CURVE_POINTS = 20
 COLUMNS = ("generation", "train_loss", "train_accuracy", "test_loss", "test_accuracy")
@@ -77,12 +78,14 @@ def run_generations(evolver: Evolver, fitness: Fitness, generations: int, monito
         return evolver.state() | {"done": torch.tensor(done), "curve": torch.tensor(curves.rows, dtype=torch.float64)}
 
     every = -(-generations // CURVE_POINTS)
-    while done < generations:
-        checkpoint.offer("evolution", state)
-        evolver.advance(done)
-        done += 1
-        if done % every == 0 or done == generations:
-            curves.record(done)
+    with stage("generations", generations):
+        while done < generations:
+            checkpoint.offer("evolution", state)
+            evolver.advance(done)
+            done += 1
+            if done % every == 0 or done == generations:
+                curves.record(done)
+            advance()
     if generations:
         curves.warn_unless_improved()
     return curves.tables()

@@ -127,6 +127,13 @@ class Tuned(Composite):
         places = sum(self._setting_count() // HALVING**rung for rung in range(self._rung_count()))
         return places * (self.folds if self.validation_fraction is None else 1) + self.ensemble
 
+    def workload(self, labels: np.ndarray, groups: np.ndarray) -> list[tuple[Any, dict[str, Any], float]]:
+        """The setting that a search starts from stands for all others."""
+        rungs, space = self._rung_count(), self._space()
+        whole = sum(self._setting_count() // HALVING**rung * HALVING ** (rung + 1 - rungs) for rung in range(rungs))
+        rows = self.folds - 1 if self.validation_fraction is None else 1 - self.validation_fraction
+        return [(self.learner, space.point(space.start), whole * rows + self.ensemble)]
+
     def assemble(self, fits: list[Fit], results: list[FitResult], labels: np.ndarray, seed: int, metric: str) -> None:
         """Weigh the members equally, and count the whole search as their training."""
         self.weights_ = np.full(self.ensemble, 1 / self.ensemble)

@@ -209,7 +209,7 @@ def test_git_counts_only_the_lines_of_the_readable_files_and_a_cached_run_change
     counted = {
         Path(line.split()[2]).name for line in git("diff", "--cached", "--numstat").splitlines() if line[0] != "-"
     }
-    assert counted == {".gitattributes", "README.md", "results.json", "cost.md", "cost-latency.csv"}
+    assert counted == {".gitattributes", "README.md", "results.json", "cost.md"}
     assert "set" in git("check-attr", "linguist-generated", str(folder / "results.json")).split()
     evolab.run("s.toml")
     assert not git("diff", "--name-only")
