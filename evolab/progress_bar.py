@@ -128,9 +128,9 @@ def progress_bar(
         done += amount
         now = time.monotonic()
         if not sys.stderr.isatty():
-            if total and now - logged > LOG_INTERVAL:
+            if total and not in_bytes and now - logged > LOG_INTERVAL:  # a download logs its own megabytes
                 logged = now
-                so_far = Stage("bytes" if in_bytes else "done", total, done, start)
+                so_far = Stage("done", total, done, start)
                 print(for_terminal(f"{description}: {status((so_far,), now)}."), file=sys.stderr, flush=True)
         elif bar is None and now - start >= delay:
             from rich import console, progress
