@@ -98,7 +98,7 @@ class Composite(Learner):
         """Run all rounds in this process, and assemble them."""
         names = self.classes_[training.labels]
         groups = np.arange(len(names)) if training.groups is None else training.groups
-        seeds = replica_seeds(training.seed, [*map(_settings, members)], [isinstance(m, Composite) for m in members])
+        seeds = replica_seeds(training.seed, [*map(settings_of, members)], [isinstance(m, Composite) for m in members])
         rounds = self.plan_rounds(training.labels, groups, training.seed, training.metric)
         voters: list[Any] = []
 
@@ -156,7 +156,7 @@ def check_inner_splits(folds: object, validation_fraction: object) -> None:
     check_number("validation_fraction", validation_fraction, 0.01, 0.5, optional=True)
 
 
-def _settings(member: Any) -> str:
+def settings_of(member: Any) -> str:
     """What makes two members the same method. Their own seeds do not count, since the ensemble replaces them."""
     parameters = member.get_params() if hasattr(member, "get_params") else {}
     kept = {name: value for name, value in parameters.items() if not name.endswith("random_state")}
