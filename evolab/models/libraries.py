@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-MODULES = {"scikit-learn": "sklearn", "skops": "skops", "timm": "timm", "xgboost": "xgboost"}
+MODULES = {"scikit-learn": "sklearn", "skops": "skops", "timm": "timm", "xgboost": "xgboost", "torch": "torch"}
 
 
 def installed_version(library: str) -> str:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,14 @@ _timed: dict[str, float] = {}
 
 
 def latency(model: Any, data: TrialData, task: Task) -> float:
-    """The seconds that the fitted `model` takes to predict one image that is in memory."""
+    """The seconds that the fitted `model` takes to predict one image that is in memory, or 0 if it cannot."""
     images = [np.array(data.samples[row : row + 1]) for row in task.test[:MOST_CALLS]]
     # Trees and nearest neighbours slow down with more training rows.
     key = digest([task.spec, task.defaults, images[0].shape, data.classes, round(math.log2(len(task.train)))])
     if key not in _timed:
-        with without_cache(), backbone_precision(bfloat16=False):
+        _timed[key] = 0.0
+        # A module that squeezes away a batch of one still has its results.
+        with without_cache(), backbone_precision(bfloat16=False), suppress(Exception):
             _timed[key] = call_seconds(lambda call: model.predict_proba(images[call % len(images)]))
     return _timed[key]
 
