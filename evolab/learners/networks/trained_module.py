@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass, replace
+from copy import copy, deepcopy
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -172,12 +172,11 @@ class TrainedModule(Learner):
         order = linear_sum_assignment(counts + 0.5 * np.eye(classes), maximize=True)[1]
         rivals = [({"classes": self.classes_[order[self.columns_]].tolist()}, order[predicted] == labels)]
         # The order was fitted to these rows, which wins about one row for each class that it moves.
-        luck = np.count_nonzero(order != np.arange(classes))
+        luck = int(np.count_nonzero(order != np.arange(classes)))
         if not _clearly_better(rivals[0][1], right, luck):
             rivals = []
         for setting in self._other_settings(images):
-            other = replace(self, **setting)
-            vars(other).update({key: value for key, value in vars(self).items() if key.endswith("_")})
+            other = copy(self).set_params(**setting)
             try:
                 rivals.append((setting, other._predict_proba(images).argmax(axis=1) == labels))
             except (RuntimeError, AssertionError, ValueError):
