@@ -16,14 +16,14 @@ def taken_apart(module: nn.Module) -> tuple[list[Any], list[np.ndarray]]:
     """A copy with a mark in place of each tensor, beside those marks; and the tensors' values."""
     tensors: dict[int, Tensor] = {}
 
-    class Finder(pickle.Pickler):
+    class TensorCollector(pickle.Pickler):
         """Only walks through the module. Nothing that it writes is kept."""
 
         def persistent_id(self, value: Any) -> int | None:
             return id(tensors.setdefault(id(value), value)) if isinstance(value, Tensor) else None
 
     try:
-        Finder(io.BytesIO()).dump(module)
+        TensorCollector(io.BytesIO()).dump(module)
     except (pickle.PicklingError, AttributeError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The module {type(module).__name__} cannot be saved: {str(error).rstrip('.')}. "
