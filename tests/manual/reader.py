@@ -68,7 +68,10 @@ class Reader:
         table = {"data": "photos", "learners": {"mlp": {}}} | table
         Path("sample.toml").write_text(study := tomli_w.dumps(table), "utf-8")
         self.provide(study, self.evolab)
-        printed = self.evolab("study", "sample.toml", "--dry-run")
+        if any(own.get("kind") == "predictions" for own in table["learners"].values()):
+            printed = self.evolab("splits", "sample.toml")  # the same checks, but the predictions need not exist yet
+        else:
+            printed = self.evolab("study", "sample.toml", "--dry-run")
         assert "Cannot make" not in printed, printed
         # A dry run does not look for weights, so it lets a misspelt backbone through.
         for entry in read_study("sample.toml").study.learners.values():
