@@ -1,7 +1,7 @@
 """A trial: one learner, fitted on one split with one seed."""
 
 import sys
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
     """Fit the task's learner on its training rows, and predict its test rows."""
     from evolab.learners.base import on_all_classes
     from evolab.nets.monitor import Monitor
-    from evolab.study.latency import extraction_seconds, latency
+    from evolab.study.latency import with_times
 
     labels = data.labels[task.train]
     columns = np.unique(labels)
@@ -138,8 +138,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
     )
     if task.may_fail:  # a candidate of a search predicts no new images
         return trial
-    extraction = extraction_seconds(data, task) if data.samples.ndim == 4 else {}
-    return replace(trial, latency=latency(model, data, task), extraction=extraction)
+    return with_times(trial, model, data, task)
 
 
 def _peak_bytes() -> int:
