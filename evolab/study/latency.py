@@ -19,6 +19,7 @@ from evolab.study.trial import Task, Trial, TrialData
 
 LEAST_CALLS, MOST_CALLS = 3, 20
 ENOUGH_SECONDS, TOO_MANY_SECONDS = 0.05, 1.0
+WAITING_SHARE = 0.1  # a call that computes for less of its time waits for something, and that counts
 BATCH = 64  # images that a GPU extracts at once
 
 _timed: dict[str, float] = {}  # a worker times each learner once
@@ -78,10 +79,11 @@ def call_seconds(call: Callable[[int], object]) -> float:
         before, processor, start = interruptions(), time.process_time(), time.perf_counter()
         call(number)
         end = time.perf_counter()
-        if interruptions() == before:
+        computing = time.process_time() - processor
+        if interruptions() == before or computing < WAITING_SHARE * (end - start):
             undisturbed.append(end - start)
         else:
-            disturbed.append(min(end - start, time.process_time() - processor))
+            disturbed.append(min(end - start, computing))
         if end - began > (ENOUGH_SECONDS if number >= LEAST_CALLS else TOO_MANY_SECONDS):
             break
     return float(np.median(undisturbed or disturbed))
