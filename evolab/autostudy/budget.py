@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from evolab.autostudy.pilot import PILOT_EPOCHS, Cost
 
 FULL_EPOCHS, FAIR_EPOCHS, LEAST_EPOCHS = 60, 20, 8
-PLENTY_OF_ROWS = 2000
+PLENTY_OF_ROWS, CURVE_ROWS = 2000, 500
 LEAST_PER_CLASS = 10
 
 
@@ -26,8 +26,12 @@ def fit_budget(
     optional: Sequence[str],
     available: float,
     points: Sequence[str] = (),
+    curve: bool = False,
 ) -> Choice:
-    """Give up, in this order: spare epochs and rows, more epochs, the `points` of sweeps, `optional` learners, rows."""
+    """Give up, in this order: spare epochs and rows, more epochs, the `points` of sweeps, `optional` learners, rows.
+
+    A `curve` needs its controls, so it gives up rows down to CURVE_ROWS first, unless even that would not save them.
+    """
 
     def rows(choice: Choice) -> int:
         return sum(min(count, choice.per_class) for count in class_counts)
@@ -51,8 +55,12 @@ def fit_budget(
             choice = fewer_rows
         elif choice.epochs > LEAST_EPOCHS:
             choice = fewer_epochs
+        elif curve and can_thin and rows(choice) > CURVE_ROWS:
+            choice = fewer_rows
         elif any(name in kept for name in points):
             choice = replace(choice, dropped=(*choice.dropped, *points))
+        elif curve:
+            return fit_budget(costs, feature_seconds, class_counts, optional, available, points)
         elif spare:
             costliest = max(spare, key=lambda name: seconds(name, choice))
             choice = replace(choice, dropped=(*choice.dropped, costliest))

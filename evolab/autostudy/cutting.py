@@ -39,11 +39,14 @@ def cut_to_budget(draft: Draft, inputs: Inputs, device: str, pool: Executor, sta
     draft.drop([name for name, cost in timed.items() if cost is None], too_long)
     learners, counts = Sweeps(draft.study).learners, inputs.audit.class_counts
     costs = {name: cost for name, cost in timed.items() if cost and name in learners}
-    costs = {name: replace(cost, by_epoch=name.partition(POINT)[0] in budgeted) for name, cost in costs.items()}
+    for name, cost in costs.items():
+        parameter = budgeted.get(name.partition(POINT)[0], "")  # a point that sweeps it keeps its own value
+        costs[name] = replace(cost, by_epoch=learners[name].parameters.get(parameter) == PILOT_EPOCHS)
     points = [name for name in costs if name not in draft.study.learners]
     optional = [name for name in list(costs)[1:] if learners[name].match or not draft.study.questions]
+    curve = any(own.sweep for own in learners.values())
     available = PLANNED_SHARE * pool.slots * (start + seconds - REPORT_SECONDS - time.monotonic())
-    choice = fit_budget(costs, feature_seconds, counts, optional, available, points)
+    choice = fit_budget(costs, feature_seconds, counts, optional, available, points, curve)
 
     draft.drop(choice.dropped, too_long)
     draft.set_epochs(budgeted, choice.epochs)

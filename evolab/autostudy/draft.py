@@ -75,8 +75,25 @@ class Draft:
 
         A point of a sweep takes its value out of that sweep.
         """
-        self._drop_points(set(names) - self.study.learners.keys(), reason)
-        gone, kept = self.study.learners.keys() & names, {}
+        points = set(names) - self.study.learners.keys()
+        self._drop_learners(set(names) - points, reason)
+        self._drop_points(points, reason)
+
+    def check_replaceable(self) -> None:
+        """Raise `InputError` if the file exists and the user has edited it."""
+        if self.path.exists():
+            header, _, body = self.path.read_text("utf-8", errors="replace").partition("\n")
+            if header != HEADER + digest(body)[:8]:
+                raise InputError(f"{self.path} has your edits. Choose another --out, or add --force to replace it.")
+
+    def save(self) -> None:
+        """Write the study file, with a first line by which later edits are noticed."""
+        body = self._text()
+        with replacing(self.path) as scratch:
+            scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
+
+    def _drop_learners(self, gone: set[str], reason: str) -> None:
+        kept = {}
         for name, own in self.study.learners.items():
             members = [member for member in own.members if member.of not in gone]
             enough_members = members == own.members or (self.automatic and len(members) >= 2)
@@ -91,19 +108,6 @@ class Draft:
             raise InputError(f"Nothing could be compared: {reason}.")
         self.note(f"Left out {', '.join(name for name in self.study.learners if name in gone)}: {reason}.")
         self.change(learners=kept, questions=questions)
-
-    def check_replaceable(self) -> None:
-        """Raise `InputError` if the file exists and the user has edited it."""
-        if self.path.exists():
-            header, _, body = self.path.read_text("utf-8", errors="replace").partition("\n")
-            if header != HEADER + digest(body)[:8]:
-                raise InputError(f"{self.path} has your edits. Choose another --out, or add --force to replace it.")
-
-    def save(self) -> None:
-        """Write the study file, with a first line by which later edits are noticed."""
-        body = self._text()
-        with replacing(self.path) as scratch:
-            scratch.write_text(f"{HEADER}{digest(body)[:8]}\n{body}", "utf-8")
 
     def _drop_points(self, points: set[str], reason: str) -> None:
         sweeps = Sweeps(self.study).by_learner

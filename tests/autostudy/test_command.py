@@ -81,7 +81,7 @@ def test_the_saved_study_holds_the_cuts_and_nothing_that_rests_on_a_dropped_lear
 
 
 def test_a_vote_gets_its_curve_also_when_the_budget_takes_points_away(cli, monkeypatch):
-    monkeypatch.setattr("evolab.autostudy.cutting.fit_budget", lambda *given: Choice(20, 1, tuple(given[-1])))
+    monkeypatch.setattr("evolab.autostudy.cutting.fit_budget", lambda *given: Choice(20, 1, tuple(given[5])))
     monkeypatch.setattr("evolab.autostudy.command.run_until_decided", lambda run, *given: (run, []))
     small = ["--set", "learners.cnn.width=4", "--set", "protocols.cv.folds=2", "--out", "vs"]
     status, printed = cli("compare", "data.npz", "--a", "4xcnn", "--b", "cnn", *small)

@@ -19,3 +19,9 @@ def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
         chosen[name] = {"label": name, "colour": PALETTE[colour], "dash": DASHES[uses[colour] % len(DASHES)]}
         uses[colour] += 1
     return chosen
+
+
+def style_at(place: int) -> dict[str, str]:
+    """A colour and dash by a line's place among few, whose bands overlap and so need the most distinct colours."""
+    lap, colour = divmod(place, len(PALETTE))
+    return {"colour": PALETTE[colour], "dash": DASHES[lap % len(DASHES)]}

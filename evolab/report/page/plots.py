@@ -94,6 +94,7 @@ def curves(panels: list[dict[str, Any]]) -> Figure:
     """Lines, with bands where they have `low` and `high`.
 
     A panel's axis is logarithmic if it has `ticks` or `costs`, and has a step for each of any `names`.
+    With `above`, a second axis on top names some places.
     """
     columns = min(2, len(panels))
     rows = -(-len(panels) // columns)
@@ -125,6 +126,11 @@ def curves(panels: list[dict[str, Any]]) -> Figure:
             if any(x >= 1e4 for line in panel["lines"] for x in line["x"]):
                 axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        if "above" in panel:
+            above = axes.secondary_xaxis("top")
+            above.set_xticks(panel["above"]["x"], map(_label, panel["above"]["names"]))
+            above.minorticks_off()
+            above.set_xlabel(panel["above"]["label"])
         heights = [y for line in panel["lines"] for y in line["y"] if y is not None]
         if 0 < WIDE_RANGE * min(heights, default=0) < max(heights, default=0):
             axes.set_yscale("log")
@@ -146,8 +152,6 @@ def _line(axes: Axes, line: dict[str, Any]) -> None:
         axes.fill_between(x, line["low"], line["high"], color=colour, alpha=0.15, linewidth=0)
     marker, size = "o" if len(x) <= 12 else "", 5.5 if "hollow" in line else 3
     axes.plot(x, y, line["dash"], color=colour, label=line["label"], marker=marker, markersize=size)
-    for note, *place in zip(line.get("notes", ()), x, y, strict=False):
-        axes.annotate(_label(note), tuple(place), (-3, 5), textcoords="offset points", ha="right", color=colour)
     if any(line.get("hollow", ())):
         axes.plot(x[line["hollow"]], y[line["hollow"]], "o", color=colour, markerfacecolor="white", markersize=size)
 

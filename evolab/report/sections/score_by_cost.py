@@ -8,10 +8,10 @@ from evolab.report.analysis import Analysis
 from evolab.report.cost_curves import PREDICTION_COST, TRAINING_COST, CostCurve, Point, Rivalry, varies
 from evolab.report.markup import METRIC_NAMES, code, count, level, listing, percent, plural, printable, table, times
 from evolab.report.page.blocks import Block, Chart, Fold
-from evolab.report.page.lines import styles
+from evolab.report.page.lines import style_at
 from evolab.report.sections.comparisons import outcome
 from evolab.study.definition.schema import table_of
-from evolab.study.definition.sweeps import MEMBERS, Sweep, label
+from evolab.study.definition.sweeps import MEMBERS, Sweep
 
 PLOT = "score_by_cost.svg"
 AXES = {TRAINING_COST: "Training compute (operations)", PREDICTION_COST: "Prediction cost (operations for one {noun})"}
@@ -37,7 +37,7 @@ def sentences(analysis: Analysis, protocol: str) -> list[str]:
             scope += f" and at {analysis.per_class([size])}"
         if len(analysis.points) > 1:
             scope += f" under {code(table_of(protocol))}"
-        answer = "; against ".join(_clause(curve, rivalry) for rivalry in rivalries)
+        answer = "; against ".join(_clause(curve, rivalry, dearest) for rivalry in rivalries)
         found.append(f"**From which budget on does {code(name)} win, {scope}?** Against {answer}.")
     return found
 
@@ -46,17 +46,18 @@ def plot(analysis: Analysis, protocol: str) -> Block:
     """Score against each cost. Empty if no sweep changes a known cost."""
     curve, panels = analysis.cost_curves[protocol], []
     for measure, axis in AXES.items():
-        lines = []
-        for name in filter(lambda name: _has_costs(curve.lines[name]), curve.lines):
-            known = [point for point in curve.lines[name] if point.costs[measure]]
-            points = sorted(known, key=lambda point: point.costs[measure])
-            line = _line(analysis, curve, name, points) | {"x": [point.costs[measure] for point in points]}
-            if curve.sweeps[name].leader == name:
-                line["notes"] = [label(point.value) for point in points]
-            if points:
-                lines.append(line)
-        if lines:
-            panels.append({"x": axis.format(noun=analysis.noun), "y": _y(analysis), "lines": lines, "costs": True})
+        panel: dict[str, Any] = {"x": axis.format(noun=analysis.noun), "y": _y(analysis), "lines": [], "costs": True}
+        for name, line in curve.lines.items():
+            points = sorted((point for point in line if point.costs[measure]), key=lambda point: point.costs[measure])
+            if not (points and _has_costs(line)):
+                continue
+            sweep, x = curve.sweeps[name], [point.costs[measure] for point in points]
+            panel["lines"].append(_line(analysis, curve, name, points) | {"x": x})
+            if sweep.leader == name and varies(points, measure):
+                names = [str(point.value) for point in points]
+                panel.setdefault("above", {"label": f"{printable(sweep.setting)} of {name}", "x": x, "names": names})
+        if panel["lines"]:
+            panels.append(panel)
     if not panels:
         return ""
     caption = f"{METRIC_NAMES[analysis.metric].capitalize()} against cost, with 95% intervals"
@@ -84,12 +85,12 @@ def blocks(analysis: Analysis, protocol: str) -> Iterator[Block]:
     yield Fold("The score and cost of each point", [table(header, rows, left=3)])
 
 
-def _clause(curve: CostCurve, rivalry: Rivalry) -> str:
+def _clause(curve: CostCurve, rivalry: Rivalry, dearest: Point) -> str:
     runs = groupby(rivalry.pairs, key=lambda pair: curve.comparisons[pair[0].id, pair[1].id].verdict)
     sweep, measure, parts = curve.sweeps[rivalry.a], rivalry.measures[0], []
     for verdict, pairs in runs:
         points = [point for point, _ in pairs]
-        to_the_end = verdict in ("better", "worse") and points[-1] is rivalry.pairs[-1][0]
+        to_the_end = verdict in ("better", "worse") and points[-1] is dearest
         where = f"from {_at(sweep, points[:1])} on" if to_the_end and len(points) > 1 else f"at {_at(sweep, points)}"
         if to_the_end:
             where += f" ({count(points[0].costs[measure])} {UNITS[measure]})"
@@ -128,6 +129,11 @@ def _verdicts(analysis: Analysis, protocol: str) -> Iterator[str]:
         text += (
             " A question on the same two learners allows for the other questions instead, so its interval may differ."
         )
+    if any(
+        row.comparison and row.comparison.verdict == "undecided" and analysis.outlook(row).open
+        for row in answers.values()
+    ):
+        text += " More fits (`--until-decided`) may settle what is undecided."
     yield text
 
 
@@ -158,7 +164,7 @@ def _line(analysis: Analysis, curve: CostCurve, name: str, points: list[Point]) 
     match = learners[name].match
     how = MATCHES[match.on] if match and sweep.leader != name else f"by {printable(sweep.setting)}"
     ends = {key: [100 * getattr(point.score, key) for point in points] for key in ("mean", "low", "high")}
-    return styles(curve.lines)[name] | {"label": f"{name} ({how})", "y": ends.pop("mean")} | ends
+    return style_at(list(curve.lines).index(name)) | {"label": f"{name} ({how})", "y": ends.pop("mean")} | ends
 
 
 def _y(analysis: Analysis) -> str:
