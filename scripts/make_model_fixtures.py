@@ -139,6 +139,8 @@ def others() -> dict[str, Any]:
         "adapter.scores": learner("sklearn.linear_model:RidgeClassifier", size=4),
         "tuned": learner("tuned", learner=forest(size=8), space={"max_depth": [1, 4]}, folds=2),
         "snapshot": learner("snapshot", members=[network()] * 2),
+        "cascade": learner("cascade", members=[forest(size=8)] * 3, tolerance=0.2),
+        "distilled": learner("distilled", members=[forest(size=8), network()]),
         **{f"voting.{vote}": learner("voting", members=members, vote=vote) for vote in ("soft", "hard", "weighted")},
         **{
             kind: learner(kind, members=members)

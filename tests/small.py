@@ -23,6 +23,10 @@ def small(kind, backbone=None):
         return evolab.learner(kind, learner=trees, space={"max_depth": [1, 4]}, folds=2)
     if kind == "snapshot":
         return evolab.learner(kind, members=[small("cnn")] * 2)
+    if kind == "distilled":
+        return evolab.learner(kind, members=[trees, small("cnn")])
+    if kind == "cascade":
+        return evolab.learner(kind, members=[trees, trees, small("xgboost")], tolerance=0.1)
     if kind not in SMALL:
         return evolab.learner(kind, members=[trees, trees, small("xgboost")])
     return evolab.learner(kind, **SMALL[kind], **({"backbone": backbone} if kind == "transfer" else {}))

@@ -52,7 +52,10 @@ def time_learners(run: Run, rows: np.ndarray, executor: Executor, deadline: floa
     sizes = (len(rows) // 2, len(rows))
     jobs = {
         (name, size): Job(
-            run_task, replace(tasks[0], key=uuid.uuid4().hex, train=rows[:size], test=rows[:TEST_ROWS], watched=True)
+            run_task,
+            replace(
+                tasks[0], key=uuid.uuid4().hex, train=rows[:size], test=rows[:TEST_ROWS], watched=True, targets=None
+            ),
         )
         for name, tasks in fits.items()
         for size in sizes

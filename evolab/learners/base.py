@@ -1,7 +1,7 @@
 """What every learner shares: input checks, the class map, and the facts that it leaves for a report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from inspect import signature
 from operator import attrgetter
@@ -41,6 +41,7 @@ class Training:
         monitor: In a study, the `Monitor` that scores predictions of the test samples for learning curves. Otherwise
             None.
         metric: "accuracy" or "balanced_accuracy": what any choice that is made on held-out rows aims at.
+        targets: The probabilities (N, classes) to learn instead of the labels, or None.
     """
 
     samples: Samples
@@ -50,6 +51,7 @@ class Training:
     seed: int
     monitor: Monitor | None
     metric: str = ACCURACY
+    targets: np.ndarray | None = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -81,6 +83,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     """
 
     random_state: Any = None
+    learns_targets = False  # whether `_fit` heeds `Training.targets`
     _in_study = False
 
     @property
@@ -88,7 +91,15 @@ class Learner(ClassifierMixin, BaseEstimator):
         """Whether it refuses a feature table, as its `Declaration` says."""
         return declared_by(type(self)).needs_images
 
-    def fit(self, X: Any, y: Any, groups: Any = None, monitor: Monitor | None = None, metric: str = ACCURACY) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        monitor: Monitor | None = None,
+        metric: str = ACCURACY,
+        targets: Any = None,
+    ) -> Self:
         """Check the input, train, and return the learner. A subclass gives `_fit` instead of overriding this.
 
         Parameters:
@@ -100,8 +111,12 @@ class Learner(ClassifierMixin, BaseEstimator):
             metric (default 'accuracy'): With "balanced_accuracy", tuning, stopping and ensemble weights count every
                 class the same. `predict_proba` then answers as if all classes were equally common, by dividing by
                 `priors_`.
+            targets (default None): The probabilities (N, classes) to learn instead of the labels, with the classes in
+                sorted order. Only "cnn" takes them.
         """
         training = self._training(X, y, groups, monitor, metric)
+        if targets is not None:
+            training = replace(training, targets=self._checked_targets(targets, training))
         self.size_ = Size()
         self.tables_: dict[str, Table] = {}
         self._in_study = monitor is not None
@@ -167,7 +182,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     def check_contract(cls) -> None:
         """Raise `InputError` if a study could not seed or fit this class."""
         try:
-            signature(cls.fit).bind("self", "X", "y", "groups", "monitor", "metric")
+            signature(cls.fit).bind("self", "X", "y", "groups", "monitor", "metric", "targets")
         except TypeError:
             raise InputError(
                 f"{cls.__name__} overrides fit, which checks the input for every Learner. Write _fit(self, training) "
@@ -227,6 +242,14 @@ class Learner(ClassifierMixin, BaseEstimator):
             raise InputError("The training rows, or an inner fold of them, hold only one class. Add samples.")
         groups = None if groups is None else np.asarray(groups)
         return Training(samples, labels, len(self.classes_), groups, self._seed(), monitor, metric)
+
+    def _checked_targets(self, targets: Any, training: Training) -> np.ndarray:
+        if not self.learns_targets:
+            raise InputError(f"{type(self).__name__} learns from labels only, so it takes no targets.")
+        targets, shape = np.asarray(targets, np.float32), (len(training.labels), training.classes)
+        if targets.shape != shape or not (targets >= -ROUNDING).all() or not np.allclose(targets.sum(1), 1, atol=0.01):
+            raise InputError(f"targets must be probabilities of the shape {shape}, and each row must sum to 1.")
+        return targets
 
     def _learned_priors(self, training: Training) -> np.ndarray | None:
         """What to divide the fitted model's probabilities by for balanced accuracy; None if its parts already do."""

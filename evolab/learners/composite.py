@@ -35,6 +35,7 @@ class Fit:
     overrides: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None  # if not the member's own
     may_fail: bool = False  # whether an error is a result, instead of the end of the composite's fit
+    targets: np.ndarray | None = None  # the probabilities that it learns instead of its rows' labels
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,9 @@ class Composite(Learner):
         """For each voter, the share of the images that it is run on."""
         return (self.weights_ != 0).astype(float)
 
+    def measure(self, probabilities: np.ndarray) -> None:
+        """Where the cost depends on the image, set `size_` to the mean over the images that these votes are for."""
+
     def _count(self, fits: list[Fit], results: list[FitResult]) -> None:
         """Set `size_`. Only the voters that have a weight predict, but every fit was trained."""
         voters = [result.size for fit, result in zip(fits, results, strict=True) if fit.votes]
@@ -107,7 +111,8 @@ class Composite(Learner):
             if not self.prefit:
                 model = with_settings(as_learner(model), fit.overrides)
                 model.set_params(random_state=seeds[fit.member] if fit.seed is None else fit.seed)
-                model.fit(take(training.samples, fit.rows), names[fit.rows], groups[fit.rows], monitor, training.metric)
+                samples = take(training.samples, fit.rows)
+                model.fit(samples, names[fit.rows], groups[fit.rows], monitor, training.metric, fit.targets)
             if fit.votes:
                 voters.append(model)
             return FitResult(self._ask(model, take(training.samples, fit.held_out)), getattr(model, "size_", Size()))

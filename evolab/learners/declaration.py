@@ -148,7 +148,8 @@ class Declaration:
     Parameters:
         uses_torch (default False): It trains with torch even without a backbone, so the device affects its results.
         needs_images (default False): It cannot take a feature table.
-        members (default None): For an ensemble, whether its usual members are "replicas" of one learner or "mixed".
+        members (default None): For an ensemble, whether its usual members are "replicas" of one learner, "mixed", or
+            "taught": replicas, and one more as their student.
         backbone (default None): Its `BackboneUse`.
         path_parameters (default ()): Parameters whose text is a path relative to the study file. The parameter that
             names a backbone is treated so in any case.
@@ -174,7 +175,7 @@ class Declaration:
 
     uses_torch: bool = False
     needs_images: bool = False
-    members: Literal["replicas", "mixed"] | None = None
+    members: Literal["replicas", "mixed", "taught"] | None = None
     backbone: BackboneUse | None = None
     path_parameters: tuple[str, ...] = ()
     batches_on: str | None = None

@@ -87,6 +87,8 @@ _GREEDY = replace(
     _VOTING, members="mixed", soft_vote=ALWAYS, lineup=LineupPlace(100, "ensemble", {"validation_fraction": 0.25})
 )
 _EVOLVED = Declaration(members="mixed", soft_vote=ALWAYS, tables=(*_VOTING.tables, shown.PARETO))
+_CASCADE = Declaration(members="replicas", tables=(shown.MEMBERS, shown.STAGES))
+_DISTILLED = Declaration(members="taught", needs_images=True)
 
 LEARNERS = {
     "mlp": _own("mlp.mlp:MLP", "multilayer perceptron on pooled pixels", _MLP),
@@ -105,8 +107,12 @@ LEARNERS = {
     "snapshot": _own("ensembles.snapshot:Snapshot", "vote of one network's learning-rate cycles", _SNAPSHOT),
     "calibrated": _own("ensembles.calibrated:Calibrated", "any learner with temperature scaling", _CALIBRATED),
     "stacking": _own("ensembles.stacking:Stacking", "logistic regression on the members' predictions", _STACKING),
-    "greedy_ensemble": _own("ensembles.greedy:GreedyEnsemble", "forward selection with replacement", _GREEDY),
-    "evolved_ensemble": _own("ensembles.evolved:EvolvedEnsemble", "NSGA-II over loss and cost", _EVOLVED),
+    "greedy_ensemble": _own(
+        "ensembles.greedy:GreedyEnsemble", "forward selection with replacement", _GREEDY, revision=2
+    ),
+    "evolved_ensemble": _own("ensembles.evolved:EvolvedEnsemble", "NSGA-II over score and cost", _EVOLVED, revision=2),
+    "cascade": _own("ensembles.cascade:Cascade", "members in order of cost, until the answer is sure", _CASCADE),
+    "distilled": _own("ensembles.distilled:Distilled", "one network that learns from an ensemble", _DISTILLED),
 }
 ADAPTER = "evolab.learners.adapter:Adapter"
 TRAINED_MODULE = "evolab.learners.networks.trained_module:TrainedModule"
@@ -125,6 +131,8 @@ def usual_members(kind: str, images: bool) -> list[tuple[int, str]]:
     network = "cnn" if images else "mlp"
     if declaration_of(kind).members == "replicas":
         return [(5, network)]
+    if declaration_of(kind).members == "taught":
+        return [(5, network), (1, network)]
     return [(1, network), (1, "random_forest"), (1, "xgboost")]
 
 

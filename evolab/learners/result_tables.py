@@ -12,6 +12,7 @@ TRAIN_ACCURACY = Axis("train_accuracy", "Training accuracy")
 TRAIN_LOSS = Axis("train_loss", "Training loss")
 INNER_ACCURACY = Axis("inner_accuracy", "Inner accuracy", "Balanced inner accuracy")
 HELD_OUT_LOSS = Axis("held_out_loss", "Held-out log loss", "Balanced held-out log loss")
+SELECTION_LOSS = Axis("held_out_loss", "Held-out loss of the objective")
 OPERATIONS = Axis("operations", "Operations")
 EVALUATIONS, BEST_LOSS = Axis("evaluations", "Evaluations"), Axis("best_loss", "Best training loss")
 
@@ -25,7 +26,7 @@ _EPOCHS = Plot(
 )
 _SIZES = Plot("ensemble_size", "Test {metric} against ensemble size", Axis("members", "Members"), (TEST_ACCURACY,))
 _EXITS = Plot("early_exit", "Early exit: {metric} against compute", OPERATIONS, (TEST_ACCURACY,))
-_FRONT = Plot("pareto", "Pareto front of loss and cost, on the first split", OPERATIONS, (HELD_OUT_LOSS,))
+_FRONT = Plot("pareto", "Pareto front of loss and cost, on the first split", OPERATIONS, (SELECTION_LOSS,))
 _GRID = Plot("grid", "{metric} (%) in the inner folds of its grid search", kind="grid")
 _PIXELS = Plot("importance", "feature importance of each pixel", kind="pixels")
 
@@ -42,10 +43,21 @@ MEMBERS = ResultTable(
     order=7,
     headings=(TEST_ACCURACY,),
 )
+STAGES = ResultTable(
+    "stages",
+    "Stages of the cascade, with their shares of the test images",
+    order=8,
+    headings=(Axis("run_share", "Runs for"), Axis("answered_share", "Answers")),
+)
 OUT_OF_BAG = ResultTable("out_of_bag", "Out-of-bag score", order=8)
 TEMPERATURE = ResultTable("temperature", "Temperature chosen on held-out training rows", order=8)
 PARETO = ResultTable(
-    "pareto", "Pareto front on the first split", _FRONT, first_split_only=True, order=9, headings=(HELD_OUT_LOSS,)
+    "pareto",
+    "Pareto front on the first split",
+    _FRONT,
+    first_split_only=True,
+    order=9,
+    headings=(SELECTION_LOSS, INNER_ACCURACY),
 )
 TUNING = ResultTable(
     "tuning",

@@ -16,7 +16,9 @@ from evolab.data.dataset import Form
 from evolab.errors import InputError
 from evolab.folders import replacing
 from evolab.learners.ensembles.calibrated import Calibrated
+from evolab.learners.ensembles.cascade import Cascade
 from evolab.learners.ensembles.ensemble import Ensemble
+from evolab.learners.ensembles.thresholds import NEVER
 from evolab.learners.ensembles.voting import TIE_BREAK
 from evolab.learners.mlp.perceptron import PerceptronModule
 from evolab.learners.torch_modules import Tempered, with_priors
@@ -41,15 +43,43 @@ class Vote(nn.Module):
         return torch.stack([weight * vote for weight, vote in zip(self.weights, votes, strict=True)]).sum(0)
 
 
+class CascadeModule(nn.Module):
+    """The stages of a fitted cascade. A member runs on the whole batch, unless all of its images have their answer."""
+
+    def __init__(self, members: list[nn.Module], cascade: Cascade) -> None:
+        super().__init__()
+        self.members, self.aim = nn.ModuleList(members), with_priors(nn.Identity(), cascade)
+        self.mixtures, self.thresholds = [own.tolist() for own in cascade.mixtures_], cascade.thresholds_.tolist()
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Each image's class probabilities at the first stage that is sure of it."""
+        votes = [self.members[0](images)]
+        answers, unsure = votes[0], torch.ones_like(votes[0][:, :1], dtype=torch.bool)
+        for member, mixture, threshold in zip(self.members[1:], self.mixtures[1:], self.thresholds, strict=True):
+            best = self.aim(answers).topk(2).values
+            unsure = unsure & ((best[:, :1] - best[:, 1:]).clamp(max=NEVER) <= threshold)
+            votes.append(_only_if(unsure.any(), member, images, answers))
+            running = torch.stack([weight * vote for weight, vote in zip(mixture, votes, strict=True)]).sum(0)
+            answers = torch.where(unsure, running, answers)
+        return answers
+
+
+def _only_if(needed: torch.Tensor, member: nn.Module, images: torch.Tensor, otherwise: torch.Tensor) -> torch.Tensor:
+    """Becomes ONNX's `If`, which runs only one of its branches."""
+    return torch.cond(needed, lambda images, _: member(images), lambda _, kept: kept.clone(), (images, otherwise))
+
+
 def torch_module(model: Any) -> nn.Module:
     """The fitted `model` as one module from samples to probabilities. Raises `InputError` if it has none."""
     model = getattr(model, "best_estimator_", model)
     if isinstance(model, Ensemble) and not hasattr(model, "coefficients_"):
-        kept = np.flatnonzero(model.weights_)
+        kept = model.order_ if isinstance(model, Cascade) else np.flatnonzero(model.weights_)
         if all(np.array_equal(model.members_[member].classes_, model.classes_) for member in kept):
             members = [torch_module(model.members_[member]) for member in kept]
             if isinstance(model, Calibrated):
                 return Tempered(Vote(members, model.weights_, hard=False), model.temperature_, model.floor_).eval()
+            if isinstance(model, Cascade):
+                return with_priors(CascadeModule(members, model), model)
             return with_priors(Vote(members, model.weights_[kept], getattr(model, "vote", "") == "hard"), model)
     if not hasattr(model, "torch_module"):
         raise InputError(

@@ -80,7 +80,7 @@ def _remirrored(evidence: Evidence, dataset: Dataset) -> str:
 
 def _tests_mirroring(study: Study, learner: str) -> bool:
     entry = study.learners[learner]
-    if entry.members:  # only an ensemble of one network has that network's tables
-        return _tests_mirroring(study, entry.members[0].of)
+    if entry.members:  # only an ensemble with one voter, its last member, has that network's tables
+        return _tests_mirroring(study, entry.members[-1].of)
     given = {name: value for name, value in entry.parameters.items() if value not in NONE_WORDS}
     return holds(declared(entry.kind, importing=False).tests_mirroring, given)

@@ -95,6 +95,7 @@ def run_join(data: TrialData, join: Join, trials: Mapping[str, Trial]) -> Trial:
     with threadpool_limits(1):
         composite.assemble(agenda.fits, results, data.labels[join.train], join.seed, join.metric)
         probabilities = composite.combine(votes, composite.weights_).astype(np.float32)
+        composite.measure(votes)
     seconds, tables, members = agenda.seconds + working_time() - start, {}, {}
     if len(votes) > 1:
         members = member_arrays(votes, composite.weights_, composite.combine if composite.combines_subsets else None)

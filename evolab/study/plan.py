@@ -47,7 +47,7 @@ class Plan:
         if isinstance(task, Join):
             new = [each for part in task.parts for each in self.add(part, owner, task)]
         self.tasks[task.key] = task
-        self.owners[task.key] = self.names.get(digest(task.spec), owner)
+        self.owners[task.key] = self.names.get(digest(task.spec), owner) if task.targets is None else owner
         return [*new, task]
 
 
@@ -112,7 +112,15 @@ class Planner:
         """As it was when it was planned, which an edit during the run does not change."""
         return self._methods[digest(spec)]
 
-    def _task(self, spec: Spec, split: Split, watched: bool, activations: bool, may_fail: bool = False) -> Task:
+    def _task(
+        self,
+        spec: Spec,
+        split: Split,
+        watched: bool,
+        activations: bool,
+        may_fail: bool = False,
+        targets: np.ndarray | None = None,
+    ) -> Task:
         self._trials += 1
         self._bytes += 8 * (len(split.train) + len(split.test)) + 4 * len(split.test) * self.data.classes
         check_limits(self._trials, self._bytes, self._memory)
@@ -126,10 +134,11 @@ class Planner:
             self.metric,
             split.curve_rows,
             may_fail,
+            None if targets is None else digest(targets.tobytes()),
         ]
         shared = (spec, split.train, split.test, split.seed, self.defaults, watched, activations, self.metric)
         if not spec.joins:
-            return Task(digest(covered), *shared, split.curve_rows, may_fail)
+            return Task(digest(covered), *shared, split.curve_rows, may_fail, targets)
         members = spec.fitted
         seeds = replica_seeds(split.seed, members, [member.joins for member in members])
 
@@ -142,7 +151,7 @@ class Planner:
             member = replace(members[fit.member], parameters=members[fit.member].parameters | fit.overrides)
             inner = Split(split.train[fit.rows], test, seed, split.curve_rows)
             watches = watched and plain and seed == split.seed
-            return self._task(member, inner, watches, activations, may_fail or fit.may_fail)
+            return self._task(member, inner, watches, activations, may_fail or fit.may_fail, fit.targets)
 
         composite, labels = shell(spec), self.data.labels[split.train]
         rounds = composite.plan_rounds(labels, self.data.groups(split.train), split.seed, self.metric)

@@ -47,6 +47,7 @@ class Task:
     metric: str = ACCURACY  # what the learner aims at, and its test curves show
     curve_rows: int | None = None  # how many of the test rows the curves watch, if not all
     may_fail: bool = False  # whether an error of the learner is a result, as it is for a candidate of a search
+    targets: np.ndarray | None = None  # the probabilities that it learns instead of the training labels
 
     @property
     def to_come(self) -> int:
@@ -112,7 +113,7 @@ def run_task(data: TrialData, task: Task) -> Trial:
     checkpoint = checkpoint_path(task.key)
     start = working_time()
     monitor = Monitor(take(data.samples, watched), score, checkpoint)
-    model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor, task.metric)
+    model.fit(take(data.samples, task.train), labels, data.groups(task.train), monitor, task.metric, task.targets)
     probabilities = model.predict_proba(take(data.samples, task.test))
     if not np.isfinite(probabilities).all():
         checkpoint.unlink(missing_ok=True)

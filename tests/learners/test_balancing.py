@@ -84,7 +84,19 @@ def test_searches_score_settings_by_the_metric(name):
     assert 0.75 < model.fit(*TRAIN, metric=BALANCED).best_score_ < 0.9
 
 
-@pytest.mark.parametrize("kind", ["voting", "stacking", "greedy_ensemble", "evolved_ensemble"])
+@pytest.mark.parametrize("kind", ["greedy_ensemble", "evolved_ensemble"])
+def test_selected_members_find_the_rare_class_only_for_balanced_accuracy(kind):
+    labels = (np.arange(1000) < 50).astype(int)
+    alarms = labels | (np.arange(1000) % 4 == 0)  # all of the rare class, and a quarter of the other
+    members = np.stack([np.tile([0.7, 0.3], (1000, 1)), 0.3 + 0.4 * np.eye(2)[alarms]])
+    for metric, expected in (("accuracy", 0 * labels), (BALANCED, alarms)):
+        ensemble = evolab.learner(kind, members=[None] * 2)
+        ensemble.tables_ = {}
+        ensemble.learn(HeldOutPredictions(members, labels, np.ones(2), 0, metric))
+        assert np.array_equal(ensemble.combine(members, ensemble.weights_).argmax(axis=1), expected)
+
+
+@pytest.mark.parametrize("kind", ["voting", "stacking"])
 def test_ensemble_weights_count_the_rare_class_as_much(kind):
     labels = TRAIN[1]
     members = np.stack([np.tile([0.99, 0.01], (len(labels), 1)), 0.3 + 0.4 * np.eye(2)[labels]])

@@ -9,6 +9,7 @@ from PIL import Image
 import evolab
 from evolab.data.dataset import Form
 from evolab.data.load import load_unlabelled
+from evolab.learners.ensembles.thresholds import margins
 from evolab.learners.networks.cnn import CNN
 from evolab.models.export import export_onnx
 from tests.small import small
@@ -69,3 +70,39 @@ def test_an_export_that_differs_from_predict_proba_is_not_written(tmp_path, monk
     with pytest.raises(evolab.InputError, match="nothing was written"):
         export_onnx(model, tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("prefit", [False, True])
+def test_an_exported_cascade_stops_where_the_model_does(stripes, tiny_backbone, tmp_path, prefit):
+    images, labels = stripes
+    members = [small("mlp"), small("cnn"), small("transfer", tiny_backbone)] if prefit else [small("cnn")] * 2
+    if prefit:
+        members = [member.set_params(random_state=0).fit(images[:30], labels[:30]) for member in members]
+    model = evolab.learner("cascade", members=members, prefit=prefit, folds=2, random_state=0)
+    model.fit(images[30:], labels[30:], metric="balanced_accuracy")
+    # Whatever it has learned, every member now answers some of the images.
+    model.members_ = members if prefit else model.members_
+    model.order_ = np.arange(len(members))
+    model.mixtures_ = [np.arange(1, count + 2) / np.arange(1, count + 2).sum() for count in model.order_]
+    leads = np.sort(margins(model._aimed(model.members_[0].predict_proba(images))))
+    model.thresholds_ = np.array([leads[39:41].mean(), leads[9:11].mean()][: len(members) - 1])
+    export_onnx(model, tmp_path / "m.onnx")
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", images), model.predict_proba(images), atol=1e-4)
+
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+
+    def nodes_run(image):
+        session = onnxruntime.InferenceSession(tmp_path / "m.onnx", options)
+        found = session.run(None, {"samples": image[None]})[0]
+        np.testing.assert_allclose(found, model.predict_proba(image[None]), atol=1e-4)
+        return sum(event["cat"] == "Node" for event in json.loads(Path(session.end_profiling()).read_text()))
+
+    order = np.argsort(margins(model._aimed(model.members_[0].predict_proba(images))))
+    assert nodes_run(images[order[-1]]) < nodes_run(images[order[0]])
+
+
+def test_an_exported_distilled_network_is_its_student(stripes, tmp_path):
+    model = small("distilled").set_params(random_state=0).fit(*stripes)  # ONNX could not hold its teacher, a forest
+    export_onnx(model, tmp_path / "m.onnx")
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", stripes[0]), model.predict_proba(stripes[0]), atol=1e-4)

@@ -70,12 +70,12 @@ def test_a_new_way_of_combining_trains_nothing(in_process):
     write_study(body("stacking"))
     finished()
     trained = len(in_process)
-    write_study(body("greedy_ensemble") + body("evolved_ensemble") + body("voting") + "vote = 'weighted'")
+    write_study("".join(map(body, ["greedy_ensemble", "evolved_ensemble", "cascade", "voting"])) + "vote = 'weighted'")
     finished()
     assert len(in_process) == trained == 3 * 2 * 4
 
 
-@pytest.mark.parametrize("kind", [name for name in ENSEMBLES if name != "snapshot"])
+@pytest.mark.parametrize("kind", [name for name in ENSEMBLES if name not in ("snapshot", "distilled")])
 def test_an_ensemble_in_a_study_equals_the_same_one_standing_alone(kind):
     write_study(f"[learners.{kind}]\nmembers = ['forest', {{ of = 'stump', count = 2 }}]")
     run = finished(only=[kind])
@@ -85,6 +85,42 @@ def test_an_ensemble_in_a_study_equals_the_same_one_standing_alone(kind):
     np.testing.assert_allclose(
         alone.predict_proba(data.images[task.test]), run.trials[task.key].probabilities, atol=1e-6
     )
+
+
+def test_a_cascade_costs_what_it_runs_for_the_test_images():
+    write_study("[learners.cascade]\nmembers = [{ of = 'forest', count = 3 }]\ntolerance = 0.2")
+    run = finished(only=["cascade"])
+    task, data = run.plan.runs["cv"]["cascade"][0][0], run.inputs.dataset
+    alone = (
+        build(task.spec, {}).set_params(random_state=task.seed).fit(data.images[task.train], data.labels[task.train])
+    )
+    costs, spent, ask = [member.size_.operations for member in alone.members_], [], alone._ask
+    alone._ask = lambda member, samples: spent.append(len(samples) * member.size_.operations) or ask(member, samples)
+    trial = run.trials[task.key]
+    np.testing.assert_allclose(alone.predict_proba(data.images[task.test]), trial.probabilities, atol=1e-6)
+    assert trial.size[1] == round(sum(spent) / len(task.test)) < sum(costs)
+
+
+def test_a_student_learns_from_stored_trials_and_is_not_the_network_alone(in_process):
+    network = tomli_w.dumps({"learners": {"cnn": SMALL["cnn"] | {"epochs": 2, "mixed_precision": False}}})
+    shared = network + "[learners.voting]\nmembers = ['forest', 'stump']\nvote = 'weighted'\n"
+    write_study(shared, protocol="folds = 2")
+    finished()
+    trained = len(in_process)
+    write_study(shared + "[learners.distilled]\nmembers = ['forest', 'stump', 'cnn']", protocol="folds = 2")
+    run = finished()
+    assert len(in_process) == trained + 2
+    (task,), (twin,) = (run.plan.runs["cv"][name][0] for name in ("distilled", "cnn"))
+    trial, data = run.trials[task.key], run.inputs.dataset
+    assert trial.size[:2] == run.trials[twin.key].size[:2]
+    assert np.abs(trial.probabilities - run.trials[twin.key].probabilities).max() > 1e-3
+    assert len(trial.tables["training"]["test_accuracy"]) == 2
+    alone = (
+        build(task.spec, {}).set_params(random_state=task.seed).fit(data.images[task.train], data.labels[task.train])
+    )
+    np.testing.assert_allclose(alone.predict_proba(data.images[task.test]), trial.probabilities, atol=1e-5)
+    assert not finished().missing()
+    assert len(in_process) == trained + 2
 
 
 def test_changing_test_labels_changes_no_learners_predictions(stripes, tiny_backbone):
@@ -97,6 +133,8 @@ def test_changing_test_labels_changes_no_learners_predictions(stripes, tiny_back
     tables["tuned"] = {"like": "mlp", "tune": {"space": {"steps": [1, 9]}, "method": "genetic", "folds": 2}}
     tables |= {kind: {"members": ["mlp", "random_forest"]} for kind in ENSEMBLES}
     tables["snapshot"] = {"members": {"of": "cnn", "count": 2}}
+    tables["distilled"] = {"members": ["random_forest", "cnn"]}
+    tables["cascade"] |= {"tolerance": 0.2}
     assert tables.keys() >= LEARNERS.keys()
     Path("s.toml").write_text(tomli_w.dumps({"data": "data.npz", "protocols": {"p": {"seeds": 1}}, "learners": tables}))
     found = []

@@ -16,6 +16,8 @@ from evolab.learners.composite import NO_ROWS, Composite, Fit, FitResult, Rounds
 from evolab.learners.networks.trained_module import TrainedModule
 from evolab.learners.registry import is_torch_module
 
+MIXTURE_STEPS = 200
+
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
@@ -36,6 +38,14 @@ class HeldOutPredictions:
     def true_class(self) -> np.ndarray:
         """(members, rows): the probability given to the right class, kept above zero."""
         return self.probabilities[:, np.arange(len(self.labels)), self.labels].astype(np.float64).clip(min=1e-7)
+
+
+def best_mixture(likelihoods: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """The weights with the least log loss, from each member's probability of the right class (members, rows)."""
+    weights = np.full(len(likelihoods), 1 / len(likelihoods))
+    for _ in range(MIXTURE_STEPS):  # expectation-maximisation, which has no step size to tune
+        weights = weights * (counted * likelihoods / (weights @ likelihoods)).mean(axis=1)
+    return weights
 
 
 @dataclass(repr=False, eq=False)

@@ -7,10 +7,9 @@ import numpy as np
 
 from evolab.errors import InputError
 from evolab.learners.composite import Fit
-from evolab.learners.ensembles.ensemble import Ensemble, HeldOutPredictions, LearnedEnsemble
+from evolab.learners.ensembles.ensemble import Ensemble, HeldOutPredictions, LearnedEnsemble, best_mixture
 from evolab.parameters import check_choice, check_number
 
-MIXTURE_STEPS = 200
 TIE_BREAK = 1e-3
 
 
@@ -59,10 +58,7 @@ class Voting(LearnedEnsemble):
         if self.weights is not None:
             self.weights_ = np.asarray(self.weights) / np.sum(self.weights)
         elif self._learns():
-            # Expectation-maximisation finds the mixture of least log loss, and has no step size to tune.
-            likelihoods, counted = held_out.true_class, held_out.row_weights
-            for _ in range(MIXTURE_STEPS):
-                self.weights_ = self.weights_ * (counted * likelihoods / (self.weights_ @ likelihoods)).mean(axis=1)
+            self.weights_ = best_mixture(held_out.true_class, held_out.row_weights)
 
     def combine(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted mean of the members' probabilities, or of their ballots in a hard vote."""

@@ -63,6 +63,7 @@ class CNN(NetworkLearner):
 
     # True in a model from a format-1 file, where a module that ends in a softmax was trained under a second one.
     outputs_read_as_logits_ = False
+    learns_targets = True
 
     architecture: str = "small"
     _: KW_ONLY

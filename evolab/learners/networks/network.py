@@ -164,7 +164,8 @@ class NetworkLearner(Learner):
             recipe = with_safe_flips(recipe, samples, training)
         self.tables_["input"] = input_table(blueprint.shape, recipe.augmentation.flip)
         options |= {"capturable": self._declared().capturable, "flip_average": self.flip_average}
-        log = train(network, samples, training.labels, recipe, training.seed, device, monitor, **options)
+        targets = training.labels if training.targets is None else training.targets
+        log = train(network, samples, targets, recipe, training.seed, device, monitor, **options)
         self.weights_ = log.snapshots
         self.tables_["training"] = thinned(log.curves)
         return network, monitor

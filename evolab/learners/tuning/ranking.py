@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import expit
 
-from evolab.data.balancing import AIMS, loss_of, score_of
+from evolab.data.balancing import AIMS, TINY, loss_of, row_weights, score_of
 from evolab.evolve.genetic import Genome
 from evolab.learners.tuning.grid import Point
 
 MACRO_F1, LOG_LOSS = "macro_f1", "log_loss"
 OBJECTIVES = (*AIMS, MACRO_F1, LOG_LOSS)
+SMOOTHING = 2.0  # the bandwidth of a smoothed score for a single row, in mean margins
 
 
 @dataclass(eq=False)
@@ -48,6 +50,25 @@ class Judge:
         """The mean score, and the log loss to settle a tie."""
         return round(float(np.mean(self.scores(probabilities))), 12), sum(self.scores(probabilities, LOG_LOSS))
 
+    def smoothed_loss(self, probabilities: np.ndarray) -> float:
+        """The log loss, or one minus a smoothed score, over all folds. It suits a search over many similar mixtures.
+
+        Such a search would find the lucky steps of a score on few rows. So each row's decision is shared between its
+        class and the strongest other one, by how close they are. The more rows there are, the harder the decisions
+        become (as in Horowitz 1992).
+        """
+        truth = np.concatenate(self.truths)
+        if self.objective == LOG_LOSS:
+            return loss_of(probabilities, truth, self.metric)
+        rows, classes = np.arange(len(truth)), probabilities.shape[1]
+        rivals = np.where(truth[:, None] == np.arange(classes), -1, probabilities).argmax(axis=1)
+        leads = (probabilities[rows, truth] - probabilities[rows, rivals]).astype(np.float64)
+        right = expit(leads / max(TINY, SMOOTHING * np.abs(leads).mean() * len(truth) ** -0.2))
+        if self.objective != MACRO_F1:
+            return 1 - float(np.mean(row_weights(truth, self.objective) * right))
+        hits = np.bincount(truth, right, classes)
+        return 1 - _macro_f1(hits, hits + np.bincount(rivals, 1 - right, classes), np.bincount(truth, None, classes))
+
     def forward_selection(self, pool: list[Candidate], size: int, repeats: bool) -> list[Candidate]:
         """Start from the best candidate, and add the one that makes the best vote until there are `size`."""
         chosen: list[Candidate] = []
@@ -78,4 +99,8 @@ class Judge:
             np.bincount(labels, minlength=probabilities.shape[1])
             for labels in (truth[predicted == truth], predicted, truth)
         )
-        return float((2 * hits[true > 0] / (called + true)[true > 0]).mean())
+        return _macro_f1(hits, called, true)
+
+
+def _macro_f1(hits: np.ndarray, called: np.ndarray, true: np.ndarray) -> float:
+    return float((2 * hits[true > 0] / (called + true)[true > 0]).mean())

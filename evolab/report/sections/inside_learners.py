@@ -83,7 +83,7 @@ def _cell(column: str, value: Any) -> str:
         return "yes" if value else ""
     if isinstance(value, str | list):
         return code(value)
-    if column.endswith(("accuracy", "disagreement")):
+    if column.endswith(("accuracy", "disagreement", "_share")):
         return percent(value)
     return count(value) if column in ("operations", "parameters") else f"{value:.4g}"
 

@@ -43,7 +43,7 @@ def test_learned_weights_beat_the_plain_vote_and_every_member(kind, parameters):
 def test_the_pareto_front_is_undominated_and_drops_the_costly_twin():
     ensemble = learned("evolved_ensemble")
     front = ensemble.tables_["pareto"]
-    assert front["operations"][:3] == [1, 10, 20]
+    assert {1, 10, 20} <= set(front["operations"])
     assert (np.diff(front["operations"]) > 0).all()
     assert (np.diff(front["held_out_loss"]) < 0).all()
     assert np.flatnonzero(ensemble.weights_).tolist() == [0, 1]
@@ -147,3 +147,37 @@ def test_a_bag_holds_every_class_where_groups_mix_them():
     groups, labels = np.arange(60) // 3, np.r_[1, 2, 0, 1, np.zeros(50, int), 1, 1, 1, 3, 2, 0]
     bag = evolab.learner("bagging", members=[None] * 30, sample_fraction=0.1)
     assert all(len(np.unique(labels[fit.rows])) == 4 for fit in bag.plan(labels, groups, 0))
+
+
+@pytest.mark.parametrize("kind", ["greedy_ensemble", "evolved_ensemble"])
+def test_a_selection_optimises_its_objective(kind):
+    # The first is right more often, but so timid that its log loss is worse.
+    right = np.eye(3)[np.where(np.arange(600) % 20, LABELS, (LABELS + 1) % 3)]
+    members = np.stack([0.33 + 0.01 * right, expert(1.5, 1)])
+    scores = {}
+    for objective in (None, "macro_f1", "log_loss"):
+        ensemble = evolab.learner(kind, members=[None] * 2, objective=objective)
+        ensemble.tables_ = {}
+        ensemble.learn(HeldOutPredictions(members, LABELS, np.ones(2), 0))
+        found = ensemble.combine(members, ensemble.weights_)
+        scores[objective] = (found.argmax(axis=1) == LABELS).mean(), loss(found)
+    assert min(scores[None][0], scores["macro_f1"][0]) >= 0.95 > scores["log_loss"][0] + 0.1
+    assert scores["log_loss"][1] < scores[None][1]
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(1, [2]), (10, [0]), (19, [0]), (25, [0, 1])])
+def test_an_evolved_ensemble_keeps_to_a_limit_on_its_operations(limit, kept):
+    ensemble = evolab.learner("evolved_ensemble", members=[None] * 4, max_operations=limit, tolerance=0.05)
+    ensemble.tables_ = {}
+    members = np.stack([expert(2, 1), expert(1.5, 2), NOISE, expert(9, 3)])
+    ensemble.learn(HeldOutPredictions(members, LABELS, np.array([10, 10, 1, 0]), 0))
+    assert np.flatnonzero(ensemble.weights_).tolist() == kept
+    assert max(ensemble.tables_["pareto"]["operations"]) <= limit
+
+
+@pytest.mark.parametrize(
+    ("member", "message"), [(small("random_forest"), "the cheapest takes"), (LogisticRegression(), "none has a count")]
+)
+def test_a_limit_that_no_member_meets_is_refused(member, message):
+    with pytest.raises(evolab.InputError, match=f"No member predicts within max_operations = 1: {message}"):
+        evolab.learner("evolved_ensemble", members=[member], max_operations=1).fit(NOISE, LABELS)
