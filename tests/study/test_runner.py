@@ -101,6 +101,13 @@ def test_a_cascade_costs_what_it_runs_for_the_test_images():
     assert trial.size[1] == round(sum(spent) / len(task.test)) < sum(costs)
 
 
+def test_a_limit_that_no_network_meets_is_refused_before_anything_trains(in_process):
+    write_study("[learners.cnn]\n[learners.evolved_ensemble]\nmembers = ['cnn']\nmax_operations = 1e3")
+    with pytest.raises(evolab.InputError, match="evolved_ensemble: No member predicts within max_operations = 1,000"):
+        finished()
+    assert not in_process
+
+
 def test_a_student_learns_from_stored_trials_and_is_not_the_network_alone(in_process):
     network = tomli_w.dumps({"learners": {"cnn": SMALL["cnn"] | {"epochs": 2, "mixed_precision": False}}})
     shared = network + "[learners.voting]\nmembers = ['forest', 'stump']\nvote = 'weighted'\n"

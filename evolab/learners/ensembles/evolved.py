@@ -1,12 +1,14 @@
 """Members and weights chosen by NSGA-II, trading held-out loss against the cost of a prediction."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from evolab.data.balancing import score_of
 from evolab.errors import InputError
 from evolab.evolve.genetic import Genome, genetic_search
+from evolab.learners.base import Training
 from evolab.learners.ensembles.ensemble import HeldOutPredictions
 from evolab.learners.ensembles.selection import Selection
 from evolab.parameters import check_count, check_number
@@ -53,20 +55,18 @@ class EvolvedEnsemble(Selection):
         check_number("tolerance", self.tolerance)
         check_number("max_operations", self.max_operations, low=1, optional=True)
 
+    def check_data(self, sample_shape: Any, rows: int, classes: int) -> None:
+        """Refuse a limit that no member can meet, if all know their operations before they are fitted."""
+        if self.max_operations and not self.prefit and all(hasattr(own, "planned_size") for own in self.members):
+            self._prices(np.array([own.planned_size(sample_shape, rows, classes).operations for own in self.members]))
+
     def learn(self, held_out: HeldOutPredictions) -> None:
         """Search for the best trade-offs between held-out loss and cost, and choose one of them."""
         loss, members = self._loss(held_out), len(held_out.operations)
         # A member whose operations are not counted is priced as the dearest one.
         costs = np.where(held_out.operations > 0, held_out.operations, max(1, held_out.operations.max()))
-        limit, prices = np.inf, costs
-        if self.max_operations is not None:
-            limit, prices = self.max_operations, np.where(held_out.operations > 0, costs, np.inf)
-            if prices.min() > limit:
-                cheapest = f"the cheapest takes {prices.min():,.0f}" if prices.min() < np.inf else "none has a count"
-                raise InputError(
-                    f"No member predicts within max_operations = {limit:,.0f}: {cheapest}. "
-                    "Raise the limit, or add a smaller network or forest."
-                )
+        limit = self.max_operations or np.inf
+        prices = self._prices(held_out.operations) if self.max_operations else costs
 
         def weights_of(genome: Genome) -> np.ndarray:
             return _weights(np.array(genome), prices, limit)
@@ -94,6 +94,21 @@ class EvolvedEnsemble(Selection):
             "members": [int(np.count_nonzero(weights_of(genome))) for genome in front],
             "chosen": [genome == chosen for genome in front],
         }
+
+    def _fit(self, training: Training) -> None:
+        self.check_data(training.samples.shape[1:], len(training.labels), training.classes)
+        super()._fit(training)
+
+    def _prices(self, operations: np.ndarray) -> np.ndarray:
+        """What each member takes of `max_operations`. Raises `InputError` if none fits."""
+        prices = np.where(operations > 0, operations, np.inf)
+        if self.max_operations and prices.min() > self.max_operations:
+            cheapest = f"the cheapest takes {prices.min():,.0f}" if operations.any() else "none has a count"
+            raise InputError(
+                f"No member predicts within max_operations = {self.max_operations:,.0f}: {cheapest}. "
+                "Raise the limit, or add a smaller network or forest."
+            )
+        return prices
 
 
 def _weights(genes: np.ndarray, prices: np.ndarray, limit: float) -> np.ndarray:

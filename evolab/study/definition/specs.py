@@ -94,6 +94,8 @@ def check_for_data(spec: Spec, shape: tuple[int, ...], labels: np.ndarray) -> No
             raise InputError(f"{spec.kind} needs images, but the data is a feature table.")
         if declared_by(type(model)).size_parameter:
             model.planned_size(shape, len(labels), len(np.unique(labels)))
+        if hasattr(model, "check_data"):
+            model.check_data(shape, len(labels), len(np.unique(labels)))
 
 
 def matched(spec: Spec, defaults: dict[str, Any], shape: tuple[int, ...], labels: np.ndarray) -> dict[str, Any]:
