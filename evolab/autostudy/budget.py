@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from evolab.autostudy.pilot import PILOT_EPOCHS, Cost
+from evolab.autostudy.pilot import Cost
 
 FULL_EPOCHS, FAIR_EPOCHS, LEAST_EPOCHS = 60, 20, 8
 PLENTY_OF_ROWS, CURVE_ROWS = 2000, 500
@@ -37,8 +37,7 @@ def fit_budget(
         return sum(min(count, choice.per_class) for count in class_counts)
 
     def seconds(name: str, choice: Choice) -> float:
-        cost, share = costs[name], rows(choice) / sum(class_counts)
-        return cost.fixed + cost.scaling * share * (choice.epochs / PILOT_EPOCHS if cost.by_epoch else 1)
+        return costs[name].seconds(choice.epochs, rows(choice) / sum(class_counts))
 
     choice = Choice(max(class_counts))
     while True:

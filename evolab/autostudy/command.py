@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evolab.autostudy.cutting import cut_to_budget
+from evolab.autostudy.cutting import Cut, cut_to_budget
 from evolab.autostudy.draft import FOLDS, Draft, possible_folds, protocols_for, relative_name
 from evolab.autostudy.lineups import add_learner, add_question, default_lineup
 from evolab.data.named.catalogue import NAMED
@@ -109,14 +109,14 @@ def compare(
     Run(draft.file, inputs, device)  # refuses what cannot be split, before any time is spent
 
     with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
-        thinned = cut_to_budget(draft, inputs, device, pool, start, seconds)
-        if not thinned:
-            run = _run(draft, inputs, device, pool, start, seconds)
-    if thinned:
+        cut = cut_to_budget(draft, inputs, device, pool, start, seconds)
+        if not cut.thinned:
+            run = _run(draft, cut, inputs, device, pool, start, seconds)
+    if cut.thinned:
         inputs = load_inputs(draft.file)
         _fit_folds(draft, inputs)
         with closing(local_pool(draft.file, inputs, device, jobs)) as pool:
-            run = _run(draft, inputs, device, pool, start, seconds)
+            run = _run(draft, cut, inputs, device, pool, start, seconds)
     folder = final_folder(run, folder, force, [name for name in lineup if name not in draft.study.learners])
     draft.path = folder / draft.path.name
     run.file = draft.file
@@ -145,10 +145,16 @@ def _fit_folds(draft: Draft, inputs: Inputs) -> None:
         draft.change(protocols=draft.study.protocols | {"cv": replace(protocol, folds=folds)})
 
 
-def _run(draft: Draft, inputs: Inputs, device: str, pool: Executor, start: float, seconds: float) -> Run:
+def _run(draft: Draft, cut: Cut, inputs: Inputs, device: str, pool: Executor, start: float, seconds: float) -> Run:
     """The first round, and then further ones while they may decide the answer."""
+    planned, began, end = draft.study, time.monotonic(), start + seconds - REPORT_SECONDS
     run = _first_round(draft, inputs, device, pool, start + LAST_CALL * seconds)
-    run, cut_short = run_until_decided(run, pool, start + seconds - REPORT_SECONDS)
+    now = time.monotonic()
+    # The pilot's estimate can be far too high, and a control is worth more than further rounds without it.
+    if cut.whole and draft.study == planned and not run.failures and cut.can_be_undone(now - began, end - now):
+        draft.study = cut.whole
+        run = _first_round(draft, inputs, device, pool, start + LAST_CALL * seconds)
+    run, cut_short = run_until_decided(run, pool, end)
     draft.study = run.file.study
     if cut_short:
         draft.note(why_it_stopped(run, cut_short))

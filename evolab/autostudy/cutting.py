@@ -1,7 +1,7 @@
 """Timing a draft, and making the cuts that its budget asks for."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -11,7 +11,7 @@ from evolab.autostudy.draft import Draft
 from evolab.autostudy.pilot import PILOT_EPOCHS, pilot_rows, time_backbone, time_learners
 from evolab.lab import REPORT_SECONDS
 from evolab.study.definition.resolving import backbones
-from evolab.study.definition.schema import POINT
+from evolab.study.definition.schema import POINT, Study
 from evolab.study.definition.sweeps import Sweeps
 from evolab.study.executors.jobs import Executor, Failure
 from evolab.study.inputs import Inputs
@@ -22,8 +22,21 @@ PILOT_SHARE = 0.3  # of the budget, at most
 PLANNED_SHARE = 0.85  # of the time left; estimates err, and workers idle at the end
 
 
-def cut_to_budget(draft: Draft, inputs: Inputs, device: str, pool: Executor, start: float, seconds: float) -> bool:
-    """Make the draft fit into `seconds` from `start` (by time.monotonic). Returns whether its data was thinned."""
+@dataclass(frozen=True)
+class Cut:
+    """What the budget took from a draft."""
+
+    thinned: bool = False  # it has fewer samples, so the data must be read again
+    whole: Study | None = None  # with the learners and points that were left out, if the samples are all there
+    extra: float = 0.0  # the estimated time of those, as a multiple of the rest
+
+    def can_be_undone(self, spent: float, left: float) -> bool:
+        """Whether what was left out fits into the seconds `left`, now that the rest is known to take `spent`."""
+        return self.extra * spent < PLANNED_SHARE * left
+
+
+def cut_to_budget(draft: Draft, inputs: Inputs, device: str, pool: Executor, start: float, seconds: float) -> Cut:
+    """Make the draft fit into `seconds` from `start` (by time.monotonic)."""
     dataset, too_long = inputs.dataset, f"too slow for the budget of {seconds:g} s"
     say(f"{dataset.name}: {len(dataset.labels):,} samples in {len(dataset.classes)} classes. Timing the learners.")
     rows = pilot_rows(dataset.labels, int(min(256, seconds)))
@@ -48,15 +61,20 @@ def cut_to_budget(draft: Draft, inputs: Inputs, device: str, pool: Executor, sta
     available = PLANNED_SHARE * pool.slots * (start + seconds - REPORT_SECONDS - time.monotonic())
     choice = fit_budget(costs, feature_seconds, counts, optional, available, points, curve)
 
-    draft.drop(choice.dropped, too_long)
     draft.set_epochs(budgeted, choice.epochs)
     shortened = [name for name, own in draft.study.learners.items() if name in budgeted and not own.like]
     if shortened and choice.epochs < FULL_EPOCHS:
         draft.note(f"The budget allowed {choice.epochs} of the usual {FULL_EPOCHS} epochs for {', '.join(shortened)}.")
-    if choice.per_class >= max(counts):
-        return False
-    _thin(draft, choice.per_class, float(inputs.layout.official_test.mean()))
-    return True
+    whole = draft.study
+    draft.drop(choice.dropped, too_long)
+    if choice.per_class < max(counts):
+        _thin(draft, choice.per_class, float(inputs.layout.official_test.mean()))
+        return Cut(thinned=True)
+    if not choice.dropped:
+        return Cut()
+    times = {name: cost.seconds(choice.epochs) for name, cost in costs.items()}
+    dropped = sum(times[name] for name in set(choice.dropped))
+    return Cut(whole=whole, extra=dropped / (sum(times.values()) - dropped))
 
 
 def _time_backbones(draft: Draft, device: str, rows: np.ndarray, pool: Executor) -> float:

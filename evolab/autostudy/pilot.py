@@ -25,6 +25,10 @@ class Cost:
     scaling: float  # with all of the rows, and with PILOT_EPOCHS where `by_epoch`
     by_epoch: bool = False
 
+    def seconds(self, epochs: int, share: float = 1.0) -> float:
+        """With these epochs, on this share of the rows."""
+        return self.fixed + self.scaling * share * (epochs / PILOT_EPOCHS if self.by_epoch else 1)
+
 
 def time_backbone(name: str, device: str, rows: np.ndarray, executor: Executor) -> float | Failure:
     """Worker-seconds an image. Every worker loads the weights first, so that loading is not counted."""

@@ -80,9 +80,18 @@ def test_the_saved_study_holds_the_cuts_and_nothing_that_rests_on_a_dropped_lear
     assert [question["b"] for question in saved["questions"]] == ["cnn", "cnn_same_compute"]
 
 
+def test_a_control_that_fits_after_all_runs_before_any_further_round(monkeypatch):
+    monkeypatch.setattr("evolab.autostudy.cutting.fit_budget", lambda *given: Choice(999, 1, ("cnn_same_compute",)))
+    monkeypatch.setattr("evolab.autostudy.command.run_until_decided", lambda run, *given: (run, []))
+    report = evolab.compare("data.npz", a="2xcnn", b="cnn", set={"learners.cnn.width": 2, "protocols.cv.folds": 2})
+    assert "cnn_same_compute" in report.results["protocols"]["cv"]["learners"]
+    assert "Left out" not in report.markdown
+
+
 def test_a_vote_gets_its_curve_also_when_the_budget_takes_points_away(cli, monkeypatch):
     monkeypatch.setattr("evolab.autostudy.cutting.fit_budget", lambda *given: Choice(20, 1, tuple(given[5])))
     monkeypatch.setattr("evolab.autostudy.command.run_until_decided", lambda run, *given: (run, []))
+    monkeypatch.setattr("evolab.autostudy.cutting.Cut.can_be_undone", lambda *given: False)
     small = ["--set", "learners.cnn.width=4", "--set", "protocols.cv.folds=2", "--out", "vs"]
     status, printed = cli("compare", "data.npz", "--a", "4xcnn", "--b", "cnn", *small)
     assert status == 0
