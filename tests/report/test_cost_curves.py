@@ -59,7 +59,7 @@ def test_the_first_sentence_says_from_which_budget_on_the_ensemble_wins(skills, 
     write_study(skills)
     _, sentence, _, plot, *_ = evolab.run("s.toml").markdown.split("\n\n")
     question = "**From which budget on does `vote` win, up to 4 members?**"
-    assert sentence == f"{question} Against `long`, at equal training compute, it {answer}."
+    assert sentence == f"{question} Against `long` with `epochs` 2 and 4, at equal training compute, it {answer}."
     assert plot.endswith("(plots/main/score_by_cost.svg)")
 
 

@@ -96,7 +96,10 @@ def _clause(curve: CostCurve, rivalry: Rivalry, dearest: Point) -> str:
             where += f" ({count(points[0].costs[measure])} {UNITS[measure]})"
         parts.append(f"{VERBS[verdict]} {where}")
     equal = listing(COSTS[each] for each in rivalry.measures if each in AXES) or COSTS[measure]
-    return f"{code(rivalry.b)}, at equal {equal}, it {listing(parts, most=99)}"
+    rival, own = code(rivalry.b), curve.sweeps[rivalry.b]
+    if own.leader == rivalry.b:  # a control has no values of its own
+        rival += f" with {_at(own, list({point.id: point for _, point in rivalry.pairs}.values()))}"
+    return f"{rival}, at equal {equal}, it {listing(parts, most=99)}"
 
 
 def _at(sweep: Sweep, points: list[Point]) -> str:
@@ -112,7 +115,7 @@ def _verdicts(analysis: Analysis, protocol: str) -> Iterator[str]:
     curve = analysis.cost_curves[protocol]
     answers = {(row.a, row.b): row for row in analysis.equal_cost_rows if row.protocol == protocol}
     rows = [
-        [code(own.a), code(own.b), _at(curve.sweeps[own.a], [a]), *outcome(analysis, answers[a.id, b.id], _cost(a, b))]
+        [code(own.a), code(b.id), _at(curve.sweeps[own.a], [a]), *outcome(analysis, answers[a.id, b.id], _cost(a, b))]
         for own in curve.rivalries
         for a, b in own.pairs
     ]

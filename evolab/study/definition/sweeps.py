@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evolab.errors import InputError, unknown
-from evolab.learners.registry import PLAIN_VOTE
+from evolab.learners.registry import LEARNERS, PLAIN_VOTE
 from evolab.study.definition.schema import POINT, LearnerTable, Members, Study, table_of
 
 MEMBERS = "members"  # the setting that stands for the number of an ensemble's members
@@ -122,7 +122,11 @@ def _checked(name: str, table: LearnerTable) -> tuple[str, list[Any]]:
 def _at(table: LearnerTable, setting: str, value: Any) -> LearnerTable:
     if setting != MEMBERS:
         return replace(table, parameters=table.parameters | {setting: value})
-    chosen = islice(cycle(_method(table).members), value)
+    members = _method(table).members
+    declaration = LEARNERS[table.kind].declaration if table.kind in LEARNERS else None
+    has_student = declaration and declaration.members == "taught" and len(members) > 1
+    counted, student = (members[:-1], members[-1:]) if has_student else (members, [])
+    chosen = [*islice(cycle(counted), value), *student]
     return replace(table, members=[Members(member.of, len(list(run))) for member, run in groupby(chosen)])
 
 

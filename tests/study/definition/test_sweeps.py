@@ -33,6 +33,12 @@ def test_a_control_follows_point_by_point_and_equal_points_are_one_learner():
     assert specs["vote@2"].members == (specs["cnn"],) * 2
 
 
+def test_a_sweep_of_teachers_keeps_the_student():
+    specs = resolve_specs(read("learners.vote.kind=distilled", 'learners.vote.members=["mlp", "mlp", "cnn"]'))
+    for point, teachers in (("vote@1", 1), ("vote", 2), ("vote@5", 5)):
+        assert [member.kind for member in specs[point].members] == ["mlp"] * teachers + ["cnn"]
+
+
 def test_only_a_plain_vote_of_one_is_its_member_and_only_its_twin_matches_it_as_it_is():
     assert ids("learners.vote.kind=bagging") == {
         "vote": ["vote@1", "vote@2", "vote"],
