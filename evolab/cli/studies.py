@@ -54,8 +54,9 @@ def study(
         raise Exit(print_check(out or own_folder(read_study(name, options)), name, options))
     if dry_run:
         lab.further_seconds(until_decided, budget, confirm)
-        _print_plan(lab.dry_run(read_study(name, options), out, device, jobs, ray, force))
-        return
+        planned = lab.dry_run(read_study(name, options), out, device, jobs, ray, force)
+        _print_plan(planned)
+        raise Exit(bool(planned.broken))
     asked: dict[str, Any] = {"data": data, "out": out, "only": only, "set": changes or [], "seed": seed, "quick": quick}
     asked |= {"confirm": confirm, "until_decided": until_decided, "budget": budget}
     report = lab.run(name, **asked, device=device, jobs=jobs, ray=ray, force=force)
@@ -171,7 +172,7 @@ def _print_plan(run: "Run") -> None:
         show(f"{learner:{width}}  {count:5} trials, {cached[learner]:5} cached{more}")
     show(f"{total.total()} trials, {cached.total()} cached, {total.total() - cached.total()} to run.")
     if later:
-        show(f"Searches will choose about {later.total()} more trials from the results of these.")
+        show(f"About {later.total()} more trials will follow from the results of these.")
 
 
 def _print_report(report: "Report") -> None:

@@ -129,7 +129,7 @@ class Decoder:
     """Rebuilds what an `Encoder` wrote. `read` gives a file of the zip, and `trust` names the allowed classes."""
 
     def __init__(self, read: Callable[[str], bytes], trust: Sequence[str]) -> None:
-        self._read, self._trust = read, [_present_name(name) for name in trust]
+        self._read, self._trust = read, {_present_name(name.replace(":", ".")) for name in trust}
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -190,7 +190,7 @@ class Decoder:
         return loaded
 
     def _require_trust(self, names: list[str]) -> None:
-        if untrusted := [name for name in names if name not in self._trust]:
+        if untrusted := [name for name in names if name.replace(":", ".") not in self._trust]:
             flags = " ".join(f"--trust {shlex.quote(name)}" for name in untrusted)
             raise InputError(
                 f"This model holds objects that evolab cannot vouch for. If you trust the file, add: {flags}"

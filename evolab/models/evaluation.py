@@ -52,7 +52,10 @@ def evaluate(
     Raises:
         InputError: A model or the data cannot be read, a class is unknown to a model, or nothing is left to score.
     """
-    paths = [str(path) for path in ([models] if isinstance(models, str | os.PathLike) else models)]
+    given = list(models) if isinstance(models, list | tuple) else [models]
+    if not all(isinstance(path, str | os.PathLike) for path in given):
+        raise InputError("Give the path of a model file. evolab.save_model writes one, and can note its training data.")
+    paths = [str(path) for path in given]
     if not 1 <= len(set(paths)) == len(paths) <= 2:
         raise InputError(f"Give one model, or two different ones, and then the data. Got {listing(paths) or 'none'}.")
     if "size" in reading:

@@ -145,7 +145,9 @@ def export_onnx(model: Any, out: Path, form: Form | None = None) -> float:
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as scratch:
         program.save(scratch, external_data=False)
-        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3  # errors only: its warnings are about constants that it tidies away
+        session = onnxruntime.InferenceSession(scratch, options, providers=["CPUExecutionProvider"])
         error = float(np.abs(session.run(None, {"samples": probe})[0] - expected).max())
         if not error <= TOLERANCE:
             raise InputError(

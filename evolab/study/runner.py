@@ -42,6 +42,7 @@ class Run:
         self._store = Store()
         self.trials: dict[str, Trial] = {}
         self.failures: dict[str, Failure] = {}
+        self.broken: set[str] = set()  # the learners that `check_learners` could not make
         self._look_up(self.plan.tasks.values())
         self._advance(self._joins(), joining=False)
         self.cached = frozenset(self.trials)
@@ -61,7 +62,7 @@ class Run:
     def summary(self) -> str:
         """How many trials it has, in words."""
         known, later = f"{len(self.plan.tasks)} trials, {len(self.cached)} of them cached", self.to_come().total()
-        return f"{known}, and about {later} more that searches will choose." if later else f"{known}."
+        return f"{known}, and about {later} more that follow from their results." if later else f"{known}."
 
     def failure_of(self, protocol: str, learner: str) -> Failure | None:
         """The first failure among the trials that this learner needs in this protocol."""
@@ -83,6 +84,7 @@ class Run:
             if answer and answer.refused:
                 raise InputError(answer.cause)
             if answer:
+                self.broken.update(job.argument)
                 say(f"Cannot make {', '.join(job.argument)}: {answer.cause}")
 
     def complete(self, executor: Executor, deadline: float | None = None) -> None:

@@ -48,6 +48,8 @@ def test_the_scores_are_those_of_predict_and_the_mistakes_are_named(cli):
 
 @pytest.mark.usefixtures("fitted")
 def test_training_images_and_their_copies_are_left_out_under_any_name(cli):
+    with pytest.raises(evolab.InputError, match="Give the path of a model file"):
+        evolab.evaluate(evolab.load_model("m"), "new")
     clean = evolab.evaluate("m", "new")
     shutil.copy(f"old/{CLASSES[0]}/@0.png", f"new/{CLASSES[0]}/renamed.png")
     Image.open(f"old/{CLASSES[0]}/@0.png").save(f"new/{CLASSES[0]}/recoded.jpg", quality=99, subsampling=0)

@@ -152,7 +152,7 @@ def test_a_fault_of_the_machine_is_not_stored_as_a_lost_setting(monkeypatch):
 def test_a_dry_run_and_the_progress_count_the_rounds_to_come(cli, monkeypatch):
     write_study(TREES)
     printed = cli("study", "s", "--only", "searched", "--dry-run")[1]
-    assert "27 trials, 0 cached, 27 to run.\nSearches will choose about 30 more" in printed
+    assert "27 trials, 0 cached, 27 to run.\nAbout 30 more" in printed
     lines = []
     monkeypatch.setattr(Progress, "close", lambda self: lines.append(self._line()))
     finished(only=["searched"])

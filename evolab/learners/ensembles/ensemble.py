@@ -1,6 +1,6 @@
 """What all ensembles share. One needs a single round of fits (`plan`), from which it `learn`s its weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
@@ -61,6 +61,8 @@ class Ensemble(Composite):
         for member in self.members:
             if isinstance(member, str):
                 raise InputError(f"members must be classifiers, not names: write evolab.learner({member!r}).")
+            if isinstance(member, Mapping):
+                raise InputError("A member is a dict. Load a state_dict into its module, and give the module.")
 
     def plan(self, labels: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Fit]:
         """The fits that this ensemble needs for training rows with these labels and groups."""

@@ -160,7 +160,7 @@ class TrainedModule(Learner):
             found = tuple(outputs.shape) if isinstance(outputs, torch.Tensor) else f"a {type(outputs).__name__}"
             raise InputError(
                 f"{name} must give one output for each of {len(self.columns_)} classes, but {len(images)} images gave "
-                f"{found}. If it knows only some of the classes, list them as the classes of evolab.TrainedModule."
+                f"{found}. List the classes that it knows, in its order, as the classes of evolab.TrainedModule."
             )
         return are_probabilities(outputs)
 

@@ -126,6 +126,19 @@ def test_a_dry_run_refuses_the_options_that_a_run_refuses(flags, message, cli, i
     assert cli("study", "s.toml", "--dry-run", *flags) == refusal
 
 
+def test_a_dry_run_fails_if_a_learner_cannot_be_made(cli, in_process):
+    write_study("Crashing")
+    with Path("own_nets.py").open("a") as file:
+        file.write("\nclass Crashing(Net):\n    def __init__(self, channels, classes):\n        {}['gelu']\n")
+    status, printed = cli("study", "s.toml", "--dry-run")
+    assert (status, "Cannot make net: KeyError" in printed) == (1, True)
+
+
+def test_a_state_dict_is_no_member(stripes):
+    with pytest.raises(InputError, match="Load a state_dict into its module"):
+        evolab.learner("voting", members=[{"weight": 1}], prefit=True).fit(*stripes)
+
+
 def test_a_built_in_architecture_takes_no_arguments(stripes):
     with pytest.raises(InputError, match="takes no arguments"):
         evolab.learner("cnn", architecture="timm:resnet18", arguments={"pretrained": True}).fit(*stripes)

@@ -88,7 +88,7 @@ def test_the_ensemble_saves_loads_with_trust_and_exports(stripes, tmp_path):
     evolab.save_model(model, tmp_path / "m.evolab")
     with pytest.raises(InputError, match=rf"add: --trust {__name__}.Stripes$"):
         evolab.load_model(tmp_path / "m.evolab")
-    loaded = evolab.load_model(tmp_path / "m.evolab", trust=[f"{__name__}.Stripes"])
+    loaded = evolab.load_model(tmp_path / "m.evolab", trust=[f"{__name__}:Stripes"])
     np.testing.assert_array_equal(loaded.predict_proba(images), model.predict_proba(images))
     assert export_onnx(loaded, tmp_path / "m.onnx") < 1e-4
 
