@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import evolab
-from benchmarks.processes import report_bytes
 from evolab.report import data_rules
+from evolab.stats.outcomes import SET_METRICS
 from tests.small import write_study
 
 pytestmark = pytest.mark.usefixtures("project", "in_process")
@@ -71,7 +71,12 @@ def test_a_report_on_the_datas_own_split_is_scored_again_without_training(cli, m
     in_process.clear()
     assert (cli("check", "--rewrite", "--strict")[0], in_process) == (0, [])
     assert "in training for 1 test image." in old.markdown
-    assert report_bytes(old.folder) == report_bytes(evolab.run("s", out="fresh").folder)
+    rescored, fresh = evolab.Report(old.folder), evolab.run("s", out="fresh")
+    expected = fresh.results["protocols"]
+    for scores in expected["cv"]["learners"].values():
+        scores |= dict.fromkeys(SET_METRICS)  # they were those of a set that has now lost an image
+    assert (rescored.results["protocols"], rescored.results["data"]) == (expected, fresh.results["data"])
+    assert "Not recorded: calibrated log loss and ROC AUC." in old.markdown
 
 
 def test_a_class_that_only_the_test_split_has_is_named(cli, stripes):
