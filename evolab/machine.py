@@ -31,7 +31,9 @@ def thread_variables(threads: int) -> dict[str, str]:
 
 
 def limit_own_threads() -> None:
-    """Keep the libraries that this process has yet to import from starting a thread for each core of the host."""
+    """Keep the libraries that this process has yet to import from taking more of the host's cores than they may."""
+    # Threads that spin while they wait make torch many times slower as soon as another program wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     allowed = cores()
     variables = thread_variables(allowed) | {"LOKY_MAX_CPU_COUNT": str(allowed)}
     chosen_by_user = any(name in os.environ for name in variables)

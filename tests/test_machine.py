@@ -57,6 +57,7 @@ def test_the_command_keeps_its_own_threads_within_a_quota(host, monkeypatch, cli
     monkeypatch.setattr(os, "environ", dict(given))
     assert cli("fit", "--help")[0] == 0
     assert os.environ.get("OMP_NUM_THREADS") == expected
+    assert os.environ["OMP_WAIT_POLICY"] == "PASSIVE"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from PIL import Image
 
 import evolab
 from evolab.report import data_rules
+from evolab.report.view import Report
 from evolab.stats.outcomes import SET_METRICS
 from tests.small import write_study
 
@@ -71,7 +72,7 @@ def test_a_report_on_the_datas_own_split_is_scored_again_without_training(cli, m
     in_process.clear()
     assert (cli("check", "--rewrite", "--strict")[0], in_process) == (0, [])
     assert "in training for 1 test image." in old.markdown
-    rescored, fresh = evolab.Report(old.folder), evolab.run("s", out="fresh")
+    rescored, fresh = Report(old.folder), evolab.run("s", out="fresh")
     expected = fresh.results["protocols"]
     for scores in expected["cv"]["learners"].values():
         scores |= dict.fromkeys(SET_METRICS)  # they were those of a set that has now lost an image
